@@ -1,0 +1,132 @@
+//! The topics, made with the right settings if they are missing.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::error::RDKafkaErrorCode;
+
+use super::{Cluster, POLL, TIMEOUT};
+
+const HUB_PARTITIONS: i32 = 6;
+const EVENT_PARTITIONS: i32 = 12;
+
+#[derive(Clone)]
+pub struct Topics {
+    prefix: String,
+    pub batches: String,
+    pub cursors: String,
+    pub events: String,
+    pub set_aside: String,
+}
+
+pub struct Partitions {
+    /// Of the batches, and of the cursors that mirror them.
+    pub hubs: i32,
+    pub events: i32,
+    pub set_aside: i32,
+}
+
+impl Topics {
+    pub fn new(prefix: &str) -> Self {
+        let [batches, cursors, events, set_aside] = [
+            "hub-batches",
+            "stream-cursors",
+            "shipment-events",
+            "set-aside-events",
+        ]
+        .map(|name| format!("{prefix}{name}"));
+        Self {
+            prefix: prefix.into(),
+            batches,
+            cursors,
+            events,
+            set_aside,
+        }
+    }
+
+    pub fn named(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+}
+
+pub fn ensure(cluster: &Cluster) -> Result<Partitions> {
+    let admin: AdminClient<DefaultClientContext> = cluster.client().create()?;
+    let (topics, give_up_at) = (&cluster.topics, Instant::now() + TIMEOUT);
+    loop {
+        let mut brokers = 0;
+        let mut partitions_of = |name: &str| {
+            let metadata = admin.inner().fetch_metadata(Some(name), TIMEOUT / 2);
+            let metadata =
+                metadata.with_context(|| format!("cannot reach Kafka at {}", cluster.brokers))?;
+            brokers = metadata.brokers().len() as i32;
+            anyhow::Ok(
+                metadata
+                    .topics()
+                    .first()
+                    .map(|topic| topic.partitions().len() as i32)
+                    .filter(|count| *count > 0),
+            )
+        };
+        let (batches, cursors) = (
+            partitions_of(&topics.batches)?,
+            partitions_of(&topics.cursors)?,
+        );
+        let (events, set_aside) = (
+            partitions_of(&topics.events)?,
+            partitions_of(&topics.set_aside)?,
+        );
+        if let (Some(hubs), Some(cursors), Some(events), Some(set_aside)) =
+            (batches, cursors, events, set_aside)
+        {
+            ensure!(
+                hubs == cursors,
+                "{} and {} must have as many partitions as each other",
+                topics.batches,
+                topics.cursors
+            );
+            return Ok(Partitions {
+                hubs,
+                events,
+                set_aside,
+            });
+        }
+        ensure!(
+            Instant::now() < give_up_at,
+            "Kafka's topics were made but do not show; check this client's permissions"
+        );
+
+        let hubs = batches.or(cursors).unwrap_or(HUB_PARTITIONS);
+        let replicas = brokers.clamp(1, 3);
+        let topic = |name, partitions| {
+            let in_sync = if replicas == 3 { "2" } else { "1" };
+            NewTopic::new(name, partitions, TopicReplication::Fixed(replicas))
+                .set("min.insync.replicas", in_sync)
+        };
+        let missing = [
+            batches.is_none().then(|| topic(&topics.batches, hubs)),
+            // Small segments, because only closed ones are compacted and every start reads the whole topic.
+            cursors.is_none().then(|| {
+                topic(&topics.cursors, hubs)
+                    .set("cleanup.policy", "compact")
+                    .set("segment.bytes", "4194304")
+            }),
+            events
+                .is_none()
+                .then(|| topic(&topics.events, EVENT_PARTITIONS)),
+            set_aside.is_none().then(|| topic(&topics.set_aside, 1)),
+        ];
+        let options = AdminOptions::new()
+            .request_timeout(Some(TIMEOUT))
+            .operation_timeout(Some(TIMEOUT));
+        let creating = admin.create_topics(missing.iter().flatten(), &options);
+        for created in futures_executor::block_on(creating)? {
+            match created {
+                Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
+                Err((name, cause)) => bail!("cannot create the topic {name}: {cause}"),
+            }
+        }
+        std::thread::sleep(POLL);
+    }
+}

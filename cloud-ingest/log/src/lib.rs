@@ -1,0 +1,66 @@
+//! The event log. Batches go in as often as hubs send them; each event comes out once, and in its stream's order.
+
+mod embedded;
+mod kafka;
+
+use anyhow::Result;
+pub use embedded::{EmbeddedLog, FORMAT};
+use hubline_parcel::{HubCode, StreamId};
+use hubline_sync::{Batch, Outcome, Sequenced};
+pub use kafka::{KafkaLog, KafkaSettings};
+use prometheus_client::metrics::counter::Counter;
+
+/// Every call blocks, for a bounded time.
+pub trait EventLog: Send + Sync {
+    /// Returns once the batch is durable. `sealed` is `batch` as it came.
+    fn append(&self, batch: &Batch, sealed: &[u8]) -> Result<()>;
+
+    /// The committed cursor of each of a hub's streams; `None` is the cloud's own.
+    fn confirmed(&self, hub: Option<&HubCode>, streams: &[StreamId]) -> Result<Vec<u64>>;
+
+    /// Reads what comes after `offsets`. Where an offset is not of this log, because the log was recreated or restored,
+    /// it reads from the start.
+    fn follow(&self, offsets: Vec<Offset>) -> Result<Box<dyn Follower>>;
+
+    /// Whether batches are being taken and published. If not, the cause has been logged.
+    fn is_ready(&self) -> bool;
+
+    /// Waits for the log's own threads, which stop at shutdown.
+    fn join(&self);
+}
+
+pub trait Follower {
+    /// Waits a moment for more. After an error, follow again from the stored offsets.
+    fn poll(&mut self) -> Result<Delivery>;
+}
+
+#[derive(Default)]
+pub struct Delivery {
+    pub outcomes: Vec<Outcome>,
+    /// To be stored together with whatever the outcomes change.
+    pub offsets: Vec<Offset>,
+}
+
+/// The last record read from one partition.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offset {
+    pub partition: String,
+    pub offset: i64,
+    /// Tells that record from another at the same offset of another log.
+    pub mark: i64,
+}
+
+/// About how many events one [`Delivery`] holds at most.
+const DELIVERY_EVENTS: usize = 20_000;
+
+/// Events that the cloud lacks and their hub no longer has.
+fn raise_alarm_if_lost(batch: &Batch, sequenced: &Sequenced<'_>, lost_events: &Counter) {
+    if let Some(lost) = &sequenced.lost {
+        let hub = batch.hub.as_ref().map_or("the cloud", HubCode::as_str);
+        tracing::error!(
+            "events {lost:?} of stream {} are not in the log, and {hub} has pruned them",
+            batch.stream
+        );
+        lost_events.inc_by(lost.end() - lost.start() + 1);
+    }
+}

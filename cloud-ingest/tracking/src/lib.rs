@@ -1,0 +1,11 @@
+//! Parcels in the store: projected from the event log, imported from files, fed to hubs and served by the API.
+
+pub mod api;
+pub mod events;
+pub mod feed;
+mod import;
+pub mod projector;
+
+pub use import::{Imported, import_shipments};
+
+pub const MIGRATION_1: &str = include_str!("001.sql");

@@ -1,0 +1,252 @@
+//! The whole fold: from all events of a tracking number, in any order, to its current shipment.
+
+use foldhash::HashSet;
+
+use crate::{Details, Event, EventId, EventType, Owner, State, Step, Verdict};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shipment {
+    /// `None` for a placeholder: scanned, but never created.
+    pub details: Option<Details>,
+    pub owner: Option<Owner>,
+    pub state: State,
+    pub history: Vec<Happening>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Happening {
+    pub event: Event,
+    pub status_after: &'static str,
+    /// Scans are missing before this one. A late event can close the gap, whatever the hub's verdict was.
+    pub after_gap: bool,
+}
+
+fn step(event: &Event) -> Step<'_> {
+    Step {
+        event_type: event.fact.event_type,
+        hold: event.fact.hold,
+        hub: event.location.as_ref(),
+        at: event.occurred_at,
+    }
+}
+
+impl Shipment {
+    /// `None` if no event counts.
+    pub fn fold(mut events: Vec<Event>) -> Option<Self> {
+        events.retain(|event| !event.fact.test);
+        remove_voided(&mut events);
+        events.sort_unstable_by_key(|event| (event.occurred_at, event.id));
+        events.dedup_by_key(|event| event.id);
+        events.drain(..start_of_last_shipment(&events));
+
+        let mut shipment = Self {
+            details: None,
+            owner: None,
+            state: State::new(events.first()?.occurred_at),
+            history: Vec::new(),
+        };
+        // Details hold for the whole shipment, however late they came.
+        for create in events
+            .iter()
+            .map(|event| &event.fact)
+            .filter(|fact| fact.event_type == EventType::Create)
+        {
+            if let Some(newer) = &create.details {
+                shipment.details = Some(shipment.details.unwrap_or_default().updated(newer));
+            }
+            shipment.owner = create.owner.clone().or(shipment.owner);
+        }
+        let origin = shipment
+            .details
+            .as_ref()
+            .and_then(|details| details.origin_hub.as_ref());
+        for event in events {
+            let after_gap = shipment.state.apply(step(&event), origin) == Verdict::Gap;
+            shipment.history.push(Happening {
+                event,
+                status_after: shipment.state.shown_status(),
+                after_gap,
+            });
+        }
+        Some(shipment)
+    }
+}
+
+/// A void leaves with its target. Its own time must not extend a shipment, and voiding it changes nothing.
+fn remove_voided(events: &mut Vec<Event>) {
+    let is_void = |event: &Event| event.fact.event_type == EventType::Void;
+    let voided: HashSet<EventId> = events
+        .iter()
+        .filter(|e| is_void(e))
+        .filter_map(|e| e.fact.voids)
+        .collect();
+    events.retain(|event| !is_void(event) && !voided.contains(&event.id));
+}
+
+/// Endings do not depend on the origin, so the split can be found before the details are known.
+fn start_of_last_shipment(events: &[Event]) -> usize {
+    let mut start = 0;
+    let mut state = State::new(
+        events
+            .first()
+            .map(|event| event.occurred_at)
+            .unwrap_or_default(),
+    );
+    for (index, event) in events.iter().enumerate() {
+        if state.is_over_at(event.occurred_at) {
+            (start, state) = (index, State::new(event.occurred_at));
+        }
+        state.apply(step(event), None);
+    }
+    start
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::{Fact, HoldKind, Status, StreamId, Timestamp};
+    use EventType::*;
+
+    fn id(seq: u64) -> EventId {
+        EventId {
+            stream: StreamId([(seq % 3) as u8; 16]),
+            seq,
+        }
+    }
+
+    /// A `create` names its hub as the origin.
+    fn event(seq: u64, day: u64, event_type: EventType, hub: &str) -> Event {
+        let at = Timestamp::MIN + Duration::from_hours(24 * day);
+        let details = Details {
+            origin_hub: hub.parse().ok(),
+            ..Details::default()
+        };
+        let fact = Fact {
+            details: (event_type == Create).then(|| details.into()),
+            ..Fact::new(event_type, at)
+        };
+        Event {
+            id: id(seq),
+            location: hub.parse().ok(),
+            occurred_at: at,
+            time_uncertain: false,
+            fact,
+        }
+    }
+
+    fn gaps(shipment: &Shipment) -> usize {
+        shipment
+            .history
+            .iter()
+            .filter(|happening| happening.after_gap)
+            .count()
+    }
+
+    #[test]
+    fn late_departure_closes_the_gap() {
+        let mut events = vec![
+            event(1, 0, Create, "A"),
+            event(2, 1, Arrive, "A"),
+            event(3, 3, Arrive, "B"),
+        ];
+        assert_eq!(gaps(&Shipment::fold(events.clone()).unwrap()), 1);
+        events.push(event(4, 2, Depart, "A"));
+        let shipment = Shipment::fold(events).unwrap();
+        assert_eq!(
+            (gaps(&shipment), shipment.state.status),
+            (0, Status::AtSortingHub)
+        );
+    }
+
+    #[test]
+    fn a_late_create_supplies_the_origin_and_moves_nothing() {
+        let placeholder = Shipment::fold(vec![event(1, 0, Arrive, "A")]).unwrap();
+        assert_eq!(
+            (placeholder.details, placeholder.state.status),
+            (None, Status::AtSortingHub)
+        );
+        let shipment =
+            Shipment::fold(vec![event(1, 0, Arrive, "A"), event(2, 1, Create, "A")]).unwrap();
+        assert_eq!(shipment.state.status, Status::AtOriginFacility);
+    }
+
+    #[test]
+    fn a_void_takes_an_event_out_and_cannot_be_voided() {
+        let void = |seq, target| {
+            let mut void = event(seq, 5, Void, "B");
+            void.fact.voids = Some(id(target));
+            void
+        };
+        let events = vec![
+            event(1, 0, Arrive, "B"),
+            event(2, 1, Deliver, "B"),
+            void(3, 2),
+            void(4, 3),
+        ];
+        assert_eq!(
+            Shipment::fold(events).unwrap().state.status,
+            Status::AtSortingHub
+        );
+    }
+
+    #[test]
+    fn test_scans_make_no_shipment() {
+        let mut scan = event(1, 0, Arrive, "A");
+        scan.fact.test = true;
+        assert_eq!(Shipment::fold(vec![scan]), None);
+    }
+
+    #[test]
+    fn a_reused_number_shows_only_its_new_history() {
+        let history_len = |last: EventType, day| {
+            let events = vec![
+                event(1, 0, Create, "A"),
+                event(2, 10, last, "A"),
+                event(3, day, Arrive, "B"),
+            ];
+            Shipment::fold(events).unwrap().history.len()
+        };
+        assert_eq!((history_len(Deliver, 69), history_len(Deliver, 70)), (3, 1));
+        assert_eq!((history_len(Depart, 374), history_len(Depart, 375)), (3, 1));
+    }
+
+    fn histories() -> impl Strategy<Value = Vec<Event>> {
+        // Few distinct days, so that ties and reused numbers are both common.
+        let days = select(&[0, 0, 1, 1, 2, 3, 70, 71, 500][..]);
+        let one = (
+            days,
+            select(EventType::ALL),
+            select(&["A", "B", "C", ""][..]),
+            select(HoldKind::ALL),
+            0..24u64,
+        );
+        prop::collection::vec(one, 1..24).prop_map(|drawn| {
+            let build = |(seq, (day, event_type, hub, hold, target))| {
+                let mut event = event(seq, day, event_type, hub);
+                (event.fact.hold, event.fact.voids) = (Some(hold), Some(id(target)));
+                event
+            };
+            (0..).zip(drawn).map(build).collect()
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_order_of_arrival_folds_to_the_same_shipment(
+            (events, arrived) in histories().prop_flat_map(|events| {
+                let with_resends = [&events[..], &events[..events.len() / 2]].concat();
+                (Just(events), Just(with_resends).prop_shuffle())
+            })
+        ) {
+            prop_assert_eq!(Shipment::fold(events), Shipment::fold(arrived));
+        }
+    }
+}

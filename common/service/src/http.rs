@@ -1,0 +1,120 @@
+//! An HTTP server with bounds, over plain TCP or TLS.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Response};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use prometheus_client::registry::Registry;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+
+use crate::tls::Identity;
+
+/// For a handshake, for a request's headers, and for an idle connection.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The address that a request came from, as an [`axum::Extension`].
+#[derive(Clone, Copy)]
+pub struct Peer(pub SocketAddr);
+
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+}
+
+impl Server {
+    pub async fn bind(address: SocketAddr, identity: Option<Identity>) -> Result<Self> {
+        let listener = TcpListener::bind(address).await.with_context(|| {
+            format!("cannot listen on {address} (stop what uses it, or change listen)")
+        })?;
+        Ok(Self {
+            address: listener.local_addr()?,
+            listener,
+            tls: identity.map(|identity| identity.server.into()),
+        })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn url(&self) -> String {
+        format!(
+            "{}://{}",
+            if self.tls.is_some() { "https" } else { "http" },
+            self.address
+        )
+    }
+
+    /// Serves until dropped, which also closes its connections. Past `max_connections`, new ones wait their turn.
+    pub async fn serve(mut self, router: Router, max_connections: usize) {
+        let mut connections = JoinSet::new();
+        loop {
+            let (socket, peer) = tokio::select! {
+                accepted = axum::serve::Listener::accept(&mut self.listener), if connections.len() < max_connections => accepted,
+                Some(_) = connections.join_next() => continue,
+            };
+            socket.set_nodelay(true).ok();
+            let (router, tls) = (router.clone(), self.tls.clone());
+            connections.spawn(async move {
+                let Some(tls) = tls else {
+                    return answer(socket, router, peer).await;
+                };
+                if let Ok(Ok(socket)) =
+                    tokio::time::timeout(CLIENT_TIMEOUT, tls.accept(socket)).await
+                {
+                    answer(socket, router, peer).await;
+                }
+            });
+        }
+    }
+}
+
+async fn answer(socket: impl AsyncRead + AsyncWrite + Unpin, router: Router, peer: SocketAddr) {
+    let router = TowerToHyperService::new(router);
+    let service =
+        hyper::service::service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
+            request.extensions_mut().insert(Peer(peer));
+            hyper::service::Service::call(&router, request)
+        });
+    let served = hyper::server::conn::http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(CLIENT_TIMEOUT)
+        .serve_connection(TokioIo::new(socket), service)
+        .await;
+    if let Err(cause) = served {
+        tracing::debug!("{peer}: {cause}");
+    }
+}
+
+/// The secret in `Authorization: Bearer ...`.
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, secret) = headers
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
+}
+
+pub fn metrics(registry: &Registry) -> Response {
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, registry)
+        .expect("writing to a String cannot fail");
+    (
+        [(
+            header::CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
+        .into_response()
+}

@@ -1,0 +1,129 @@
+//! Logging, signals and threads.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+pub use tokio_util::sync::CancellationToken as Shutdown;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::Backoff;
+
+const LOG_VARIABLE: &str = "HUBLINE_LOG";
+/// librdkafka logs every failed try. Our own workers report the cause once.
+const DEFAULT_LOG_FILTER: &str = "info,librdkafka=off,rdkafka=off";
+
+/// Logs go to standard error, so that standard output holds only what a command was asked for.
+pub fn start_logging() -> Result<()> {
+    let filter: Targets = std::env::var(LOG_VARIABLE)
+        .as_deref()
+        .unwrap_or(DEFAULT_LOG_FILTER)
+        .parse()
+        .with_context(|| format!("{LOG_VARIABLE} should be a level, such as debug"))?;
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(filter)
+        .init();
+    Ok(())
+}
+
+/// Cancelled by SIGINT or SIGTERM. A second signal ends the process at once: nothing depends on a clean stop.
+pub fn shutdown_on_signal() -> Result<Shutdown> {
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    let shutdown = Shutdown::new();
+    let trigger = shutdown.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if trigger.is_cancelled() {
+                std::process::exit(1);
+            }
+            trigger.cancel();
+        }
+    });
+    Ok(shutdown)
+}
+
+/// Runs work that waits for a disk, off the async threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+pub fn spawn_thread<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<std::thread::JoinHandle<T>> {
+    let span = tracing::Span::current();
+    let thread = std::thread::Builder::new()
+        .name(name.into())
+        .spawn(move || span.in_scope(work));
+    thread.with_context(|| format!("cannot start the {name} thread"))
+}
+
+/// A thread that runs `work` until shutdown, and starts it afresh after each error. `work` clears the trouble once it
+/// is going well.
+pub fn spawn_worker(
+    name: &str,
+    trouble: Arc<Trouble>,
+    shutdown: &Shutdown,
+    work: impl Fn(&Trouble) -> Result<()> + Send + 'static,
+) -> Result<std::thread::JoinHandle<()>> {
+    let (shutdown, mut backoff) = (shutdown.clone(), Backoff::default());
+    spawn_thread(name, move || {
+        while let Err(cause) = work(&trouble)
+            && !shutdown.is_cancelled()
+        {
+            if trouble.current().is_none() {
+                backoff.reset();
+            }
+            trouble.report(cause);
+            std::thread::sleep(backoff.next_wait());
+        }
+    })
+}
+
+/// The trouble of something that keeps retrying. It is logged when it changes, and not on every try.
+pub struct Trouble {
+    subject: String,
+    current: parking_lot::Mutex<Option<String>>,
+}
+
+impl Trouble {
+    pub fn new(subject: impl Into<String>) -> Self {
+        Self {
+            subject: subject.into(),
+            current: None.into(),
+        }
+    }
+
+    pub fn report(&self, cause: impl Display) {
+        let cause = format!("{cause:#}");
+        if self.current.lock().replace(cause.clone()).as_ref() != Some(&cause) {
+            tracing::warn!("{}: {cause}", self.subject);
+        }
+    }
+
+    pub fn clear(&self) {
+        if self.current.lock().take().is_some() {
+            tracing::info!("{}: working again", self.subject);
+        }
+    }
+
+    pub fn current(&self) -> Option<String> {
+        self.current.lock().clone()
+    }
+}

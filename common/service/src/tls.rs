@@ -1,0 +1,183 @@
+//! TLS for servers, and a client that trusts one pinned key.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, CryptoProvider};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, ServerConfig, SignatureScheme};
+use serde::Deserialize;
+
+use crate::config::{ConfigFile, Spanned};
+use crate::data_dir::DataDir;
+use crate::secret;
+
+/// The SHA-256 of a certificate's public key, so that a certificate renewed on the same key still matches.
+pub type Pin = [u8; 32];
+
+const SELF_SIGNED_FILE: &str = "tls.pem";
+
+/// A `[tls]` table.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TlsSection {
+    certificate: Option<PathBuf>,
+    key: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Certificate {
+    /// Made in the data folder on first use.
+    SelfSigned,
+    Files {
+        certificate: PathBuf,
+        key: PathBuf,
+    },
+}
+
+pub struct Identity {
+    pub server: Arc<ServerConfig>,
+    pub pin: Pin,
+}
+
+impl Certificate {
+    pub fn from_section(file: &ConfigFile, section: Spanned<TlsSection>) -> Result<Self> {
+        match (&section.get_ref().certificate, &section.get_ref().key) {
+            (Some(certificate), Some(key)) => Ok(Self::Files {
+                certificate: file.resolve(certificate),
+                key: file.resolve(key),
+            }),
+            (None, None) => Ok(Self::SelfSigned),
+            _ => Err(file.error(
+                section.span(),
+                "give both certificate and key, or neither for a self-signed one",
+            )),
+        }
+    }
+
+    pub fn load(&self, data: &DataDir) -> Result<Identity> {
+        let (certificate, key) = match self {
+            Self::Files { certificate, key } => (certificate.clone(), key.clone()),
+            Self::SelfSigned => {
+                data.read_or_create(SELF_SIGNED_FILE, || {
+                    let made = rcgen::generate_simple_self_signed([
+                        "localhost".into(),
+                        "127.0.0.1".into(),
+                    ])?;
+                    Ok(made.cert.pem() + &made.signing_key.serialize_pem())
+                })?;
+                (data.join(SELF_SIGNED_FILE), data.join(SELF_SIGNED_FILE))
+            }
+        };
+        let no_certificate = || format!("{}: cannot read a PEM certificate", certificate.display());
+        let chain: Vec<_> = CertificateDer::pem_file_iter(&certificate)
+            .and_then(Iterator::collect)
+            .with_context(no_certificate)?;
+        let private_key = PrivateKeyDer::from_pem_file(&key)
+            .with_context(|| format!("{}: cannot read a PEM private key", key.display()))?;
+        let pin =
+            pin_of(chain.first().with_context(no_certificate)?).with_context(no_certificate)?;
+        let server = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, private_key)
+            .map_err(|cause| {
+                anyhow!(
+                    "{} does not go with {}: {cause}",
+                    key.display(),
+                    certificate.display()
+                )
+            })?;
+        Ok(Identity {
+            server: Arc::new(server),
+            pin,
+        })
+    }
+}
+
+#[expect(deprecated, reason = "the other provider needs cmake to build")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(crypto::ring::default_provider())
+}
+
+fn pin_of(certificate: &CertificateDer<'_>) -> Result<Pin, rustls::Error> {
+    Ok(secret::digest(
+        rustls::server::ParsedCertificate::try_from(certificate)?.subject_public_key_info(),
+    ))
+}
+
+/// Trusts the holder of one key and nobody else; with no pin, nobody. Names and dates are not checked: the pin is the
+/// stronger statement, and a hub whose clock says 1970 must still reach the cloud to learn the time.
+pub fn pinned_client(pin: Option<Pin>) -> Result<ClientConfig> {
+    Ok(ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Pinned {
+            pin,
+            provider: provider(),
+        }))
+        .with_no_client_auth())
+}
+
+#[derive(Debug)]
+struct Pinned {
+    pin: Option<Pin>,
+    provider: Arc<CryptoProvider>,
+}
+
+impl ServerCertVerifier for Pinned {
+    fn verify_server_cert(
+        &self,
+        end_entity: &CertificateDer<'_>,
+        _intermediates: &[CertificateDer<'_>],
+        _name: &ServerName<'_>,
+        _ocsp: &[u8],
+        _now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if Some(pin_of(end_entity)?) == self.pin {
+            return Ok(ServerCertVerified::assertion());
+        }
+        Err(rustls::Error::General(
+            "the server's certificate is not the one that the join token pinned; check the url, or enrol again if the \
+             cloud has a new key"
+                .into(),
+        ))
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider
+            .signature_verification_algorithms
+            .supported_schemes()
+    }
+}

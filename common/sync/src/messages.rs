@@ -1,0 +1,101 @@
+//! What a hub posts and what the cloud answers. Field numbers are never changed or reused.
+
+use prost::Message;
+
+use crate::Wire;
+
+pub const ENROL_PATH: &str = "/sync/enrol";
+pub const UP_PATH: &str = "/sync/up";
+pub const DOWN_PATH: &str = "/sync/down";
+
+/// The most streams that one exchange asks about.
+pub const MAX_STREAMS: usize = 4096;
+/// The most rows in one page of changes.
+pub const MAX_PAGE_ROWS: u32 = 2000;
+
+/// The hub makes its own credential, so that a lost answer costs a retry and not the token.
+#[derive(Clone, Message)]
+pub struct Enrol {
+    #[prost(string, tag = "1")]
+    pub secret: String,
+    #[prost(string, tag = "2")]
+    pub credential: String,
+}
+
+#[derive(Clone, Message)]
+pub struct Enrolled {}
+
+#[derive(Clone, Message)]
+pub struct Up {
+    /// The streams that the hub still keeps events of.
+    #[prost(bytes = "vec", repeated, tag = "1")]
+    pub streams: Vec<Vec<u8>>,
+    /// A sealed [`crate::Batch`], which the cloud stores as it came. Empty when the hub only asks for cursors.
+    #[prost(bytes = "vec", tag = "2")]
+    pub batch: Vec<u8>,
+}
+
+/// This answer is the acknowledgement of the batch.
+#[derive(Clone, Message)]
+pub struct UpAnswer {
+    #[prost(int64, tag = "1")]
+    pub cloud_time_us: i64,
+    /// The cursor of each stream asked about, in the same order.
+    #[prost(uint64, repeated, tag = "2")]
+    pub confirmed: Vec<u64>,
+}
+
+/// A hub's place in the cloud's changes. Only the cloud reads it; all zeros asks for a snapshot.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct ChangeCursor {
+    #[prost(int64, tag = "1")]
+    pub after: i64,
+    /// Holds go first, so they have a place of their own.
+    #[prost(int64, tag = "2")]
+    pub holds_after: i64,
+    /// The newest commit that the cloud had made, and its random token. A restored cloud cannot match both.
+    #[prost(int64, tag = "3")]
+    pub commit: i64,
+    #[prost(int64, tag = "4")]
+    pub token: i64,
+}
+
+#[derive(Clone, Message)]
+pub struct Down {
+    #[prost(message, required, tag = "1")]
+    pub cursor: ChangeCursor,
+    #[prost(uint32, tag = "2")]
+    pub max_rows: u32,
+    /// How long the cloud may wait for a change before it answers with none.
+    #[prost(uint32, tag = "3")]
+    pub wait_ms: u32,
+}
+
+#[derive(Clone, Message)]
+pub struct Change {
+    #[prost(string, tag = "1")]
+    pub tracking_number: String,
+    /// An encoded [`crate::ReplicaRow`], or none for a removal.
+    #[prost(bytes = "vec", optional, tag = "2")]
+    pub row: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Message)]
+pub struct DownAnswer {
+    #[prost(message, repeated, tag = "1")]
+    pub changes: Vec<Change>,
+    #[prost(message, required, tag = "2")]
+    pub cursor: ChangeCursor,
+    /// This page starts a snapshot. Rows that the snapshot has not named when it is caught up are gone.
+    #[prost(bool, tag = "3")]
+    pub starts_snapshot: bool,
+    #[prost(bool, tag = "4")]
+    pub caught_up: bool,
+}
+
+impl Wire for Enrol {}
+impl Wire for Enrolled {}
+impl Wire for Up {}
+impl Wire for UpAnswer {}
+impl Wire for Down {}
+impl Wire for DownAnswer {}

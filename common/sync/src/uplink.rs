@@ -1,0 +1,385 @@
+//! The hub's end: what to send next, and when to go back and send it again.
+
+use std::time::Duration;
+
+use hubline_parcel::StreamId;
+
+use crate::MAX_BATCH_BYTES;
+use crate::messages::MAX_STREAMS;
+
+/// How long acknowledged events may stay unconfirmed, with no cursor moving, before they are sent again. It doubles
+/// while that does not help, so that hubs do not bury a sequencer that is merely down.
+const FIRST_STALL_LIMIT: Duration = Duration::from_secs(15);
+const LAST_STALL_LIMIT: Duration = Duration::from_mins(10);
+const MIN_BATCH_BYTES: usize = 4 * 1024;
+const SLOW_EXCHANGE: Duration = Duration::from_secs(4);
+const QUICK_EXCHANGE: Duration = Duration::from_secs(1);
+
+/// How far a stream has got: `pruned <= confirmed <= acknowledged <= last_seq`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub stream: StreamId,
+    pub last_seq: u64,
+    pub acknowledged: u64,
+    pub confirmed: u64,
+    pub pruned: u64,
+}
+
+impl Progress {
+    pub fn new(stream: StreamId) -> Self {
+        Self {
+            stream,
+            last_seq: 0,
+            acknowledged: 0,
+            confirmed: 0,
+            pruned: 0,
+        }
+    }
+}
+
+/// A batch that the cloud has just acknowledged.
+#[derive(Clone, Copy, Debug)]
+pub struct Sent {
+    pub stream: StreamId,
+    pub last_seq: u64,
+    pub took: Duration,
+}
+
+/// `now` is any monotonic time.
+#[derive(Debug)]
+pub struct Uplink {
+    /// Oldest first.
+    streams: Vec<Progress>,
+    batch_bytes: usize,
+    stalled_since: Option<Duration>,
+    stall_limit: Duration,
+}
+
+impl Uplink {
+    pub fn new(streams: Vec<Progress>) -> Self {
+        Self {
+            streams,
+            batch_bytes: MAX_BATCH_BYTES / 8,
+            stalled_since: None,
+            stall_limit: FIRST_STALL_LIMIT,
+        }
+    }
+
+    pub fn streams(&self) -> &[Progress] {
+        &self.streams
+    }
+
+    pub fn batch_bytes(&self) -> usize {
+        self.batch_bytes
+    }
+
+    /// The newest stream has grown.
+    pub fn recorded(&mut self, last_seq: u64) {
+        if let Some(newest) = self.streams.last_mut() {
+            newest.last_seq = newest.last_seq.max(last_seq);
+        }
+    }
+
+    pub fn pruned(&mut self, stream: StreamId, through: u64) {
+        if let Some(progress) = self.find(stream) {
+            progress.pruned = through;
+            progress.confirmed = progress.confirmed.max(through);
+            progress.acknowledged = progress.acknowledged.max(through);
+        }
+    }
+
+    /// The stream to send from; its batch starts at `acknowledged + 1`.
+    pub fn next_to_send(&self) -> Option<Progress> {
+        self.streams
+            .iter()
+            .copied()
+            .find(|progress| progress.acknowledged < progress.last_seq)
+    }
+
+    /// The streams to ask about: all that still have events, the unconfirmed first.
+    pub fn to_ask(&self) -> Vec<StreamId> {
+        let mut kept: Vec<_> = self
+            .streams
+            .iter()
+            .filter(|progress| progress.pruned < progress.last_seq)
+            .collect();
+        kept.sort_by_key(|progress| progress.confirmed == progress.last_seq);
+        kept.iter()
+            .take(MAX_STREAMS)
+            .map(|progress| progress.stream)
+            .collect()
+    }
+
+    pub fn awaits_confirmation(&self) -> bool {
+        self.streams
+            .iter()
+            .any(|progress| progress.confirmed < progress.acknowledged)
+    }
+
+    pub fn answered(
+        &mut self,
+        now: Duration,
+        sent: Option<Sent>,
+        cursors: impl IntoIterator<Item = (StreamId, u64)>,
+    ) {
+        if let Some(sent) = sent {
+            self.fit_batches_to(sent.took);
+            if let Some(progress) = self.find(sent.stream) {
+                progress.acknowledged = progress.acknowledged.max(sent.last_seq);
+            }
+        }
+        let mut moved = false;
+        for (stream, cursor) in cursors {
+            let Some(progress) = self.find(stream) else {
+                continue;
+            };
+            // The cloud may be ahead of a hub that was restored from a backup.
+            let cursor = cursor.clamp(progress.pruned, progress.last_seq);
+            let fell_back = cursor < progress.confirmed;
+            progress.acknowledged = if fell_back {
+                cursor
+            } else {
+                progress.acknowledged.max(cursor)
+            };
+            moved |= cursor != progress.confirmed;
+            progress.confirmed = cursor;
+        }
+        if moved || !self.awaits_confirmation() {
+            (self.stalled_since, self.stall_limit) = (None, FIRST_STALL_LIMIT);
+        } else if now - *self.stalled_since.get_or_insert(now) >= self.stall_limit {
+            self.streams
+                .iter_mut()
+                .for_each(|progress| progress.acknowledged = progress.confirmed);
+            (self.stalled_since, self.stall_limit) =
+                (Some(now), (self.stall_limit * 2).min(LAST_STALL_LIMIT));
+        }
+    }
+
+    /// An exchange got no good answer. Its batch is simply still next.
+    pub fn failed(&mut self, took: Duration) {
+        self.stalled_since = None;
+        if took >= SLOW_EXCHANGE {
+            self.batch_bytes = (self.batch_bytes / 4).max(MIN_BATCH_BYTES);
+        }
+    }
+
+    fn fit_batches_to(&mut self, took: Duration) {
+        if took >= SLOW_EXCHANGE {
+            self.batch_bytes = (self.batch_bytes / 2).max(MIN_BATCH_BYTES);
+        } else if took < QUICK_EXCHANGE {
+            self.batch_bytes = (self.batch_bytes * 2).min(MAX_BATCH_BYTES);
+        }
+    }
+
+    fn find(&mut self, stream: StreamId) -> Option<&mut Progress> {
+        self.streams
+            .iter_mut()
+            .rev()
+            .find(|progress| progress.stream == stream)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeMap, VecDeque};
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::sequencer::tests::batch;
+    use crate::{Batch, Outcome, sequence};
+
+    /// Both ends in virtual time, with a queue between the acknowledgement and the sequencer, as on Kafka.
+    struct Pair {
+        now: Duration,
+        hub: Uplink,
+        queue: VecDeque<Batch>,
+        published: BTreeMap<StreamId, Vec<u64>>,
+    }
+
+    #[derive(Clone, Copy, Debug)]
+    enum Action {
+        Scan(u64),
+        Exchange,
+        LoseRequest,
+        LoseAnswer,
+        Sequence,
+        LoseQueuedBatch,
+        HubCrashForgettingProgress,
+        CloudRestore(usize),
+        Wait(u64),
+    }
+
+    impl Pair {
+        fn new() -> Self {
+            let hub = Uplink::new(vec![Progress::new(StreamId([0; 16]))]);
+            Self {
+                now: Duration::ZERO,
+                hub,
+                queue: VecDeque::new(),
+                published: BTreeMap::new(),
+            }
+        }
+
+        fn cursor(&self, stream: StreamId) -> u64 {
+            self.published
+                .get(&stream)
+                .and_then(|seqs| seqs.last().copied())
+                .unwrap_or(0)
+        }
+
+        fn post(&mut self) -> Option<Sent> {
+            let next = self.hub.next_to_send()?;
+            let last_seq = next.last_seq.min(next.acknowledged + 5);
+            self.queue.push_back(batch(
+                next.stream,
+                next.acknowledged + 1..=last_seq,
+                next.pruned,
+            ));
+            Some(Sent {
+                stream: next.stream,
+                last_seq,
+                took: Duration::ZERO,
+            })
+        }
+
+        fn act(&mut self, action: Action) {
+            match action {
+                Action::Scan(count) => self
+                    .hub
+                    .recorded(self.hub.streams().last().unwrap().last_seq + count),
+                Action::Exchange => {
+                    let sent = self.post();
+                    let cursors: Vec<_> = self
+                        .hub
+                        .to_ask()
+                        .into_iter()
+                        .map(|id| (id, self.cursor(id)))
+                        .collect();
+                    self.hub.answered(self.now, sent, cursors);
+                }
+                Action::LoseRequest => self.hub.failed(Duration::ZERO),
+                Action::LoseAnswer => {
+                    self.post();
+                    self.hub.failed(Duration::ZERO);
+                }
+                Action::Sequence => {
+                    let Some(batch) = self.queue.pop_front() else {
+                        return;
+                    };
+                    let Some(step) = sequence(&batch, self.cursor(batch.stream)) else {
+                        return;
+                    };
+                    for outcome in step.outcomes() {
+                        let Outcome::Event(event) = outcome else {
+                            panic!("{outcome:?}")
+                        };
+                        self.published
+                            .entry(batch.stream)
+                            .or_default()
+                            .push(event.id.seq);
+                    }
+                }
+                Action::LoseQueuedBatch => drop(self.queue.pop_front()),
+                Action::HubCrashForgettingProgress => {
+                    let forget = |old: &Progress| Progress {
+                        last_seq: old.last_seq,
+                        ..Progress::new(old.stream)
+                    };
+                    let mut streams: Vec<_> = self.hub.streams().iter().map(forget).collect();
+                    streams.push(Progress::new(StreamId([streams.len() as u8; 16])));
+                    self.hub = Uplink::new(streams);
+                }
+                Action::CloudRestore(kept) => self
+                    .published
+                    .values_mut()
+                    .for_each(|seqs| seqs.truncate(kept)),
+                Action::Wait(seconds) => self.now += Duration::from_secs(seconds),
+            }
+        }
+    }
+
+    fn actions() -> impl Strategy<Value = Vec<Action>> {
+        let action = prop_oneof![
+            4 => (1..12u64).prop_map(Action::Scan),
+            8 => Just(Action::Exchange),
+            1 => Just(Action::LoseRequest),
+            2 => Just(Action::LoseAnswer),
+            6 => Just(Action::Sequence),
+            1 => Just(Action::LoseQueuedBatch),
+            1 => Just(Action::HubCrashForgettingProgress),
+            1 => (0..20usize).prop_map(Action::CloudRestore),
+            1 => (0..40u64).prop_map(Action::Wait),
+        ];
+        prop::collection::vec(action, 0..120)
+    }
+
+    proptest! {
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+            #[test]
+            fn after_any_faults_every_event_is_published_once_and_in_order(actions in actions()) {
+                let mut pair = Pair::new();
+                actions.into_iter().for_each(|action| pair.act(action));
+                for _ in 0..500 {
+                    for action in [Action::Exchange, Action::Sequence, Action::Sequence, Action::Wait(5)] {
+     pair.act(action);
+    }
+                }
+                for progress in pair.hub.streams() {
+                    let published = pair.published.remove(&progress.stream).unwrap_or_default();
+                    prop_assert_eq!(published, (1..=progress.last_seq).collect::<Vec<_>>());
+                    prop_assert_eq!(progress.confirmed, progress.last_seq);
+                }
+            }
+        }
+
+    #[test]
+    fn a_day_without_a_sequencer_brings_few_resends() {
+        let mut pair = Pair::new();
+        pair.act(Action::Scan(1));
+        for _ in 0..86_400 {
+            pair.act(Action::Exchange);
+            pair.act(Action::Wait(1));
+        }
+        assert!(
+            (100..200).contains(&pair.queue.len()),
+            "{}",
+            pair.queue.len()
+        );
+    }
+
+    #[test]
+    fn a_cloud_restored_to_before_the_pruned_point_gets_what_is_left() {
+        let stream = StreamId([1; 16]);
+        let mut hub = Uplink::new(vec![Progress {
+            stream,
+            last_seq: 9,
+            acknowledged: 9,
+            confirmed: 9,
+            pruned: 0,
+        }]);
+        hub.pruned(stream, 6);
+        hub.answered(Duration::ZERO, None, [(stream, 2)]);
+        assert_eq!(
+            hub.next_to_send()
+                .map(|next| (next.acknowledged, next.pruned)),
+            Some((6, 6))
+        );
+    }
+
+    #[test]
+    fn batches_shrink_on_a_slow_link_and_grow_back() {
+        let mut hub = Uplink::new(Vec::new());
+        (0..3).for_each(|_| hub.failed(Duration::from_secs(30)));
+        assert_eq!(hub.batch_bytes(), MIN_BATCH_BYTES);
+        let quick = Sent {
+            stream: StreamId([0; 16]),
+            last_seq: 1,
+            took: Duration::from_millis(20),
+        };
+        (0..10).for_each(|_| hub.answered(Duration::ZERO, Some(quick), []));
+        assert_eq!(hub.batch_bytes(), MAX_BATCH_BYTES);
+    }
+}

@@ -1,0 +1,333 @@
+//! Finds the header of a CSV file, and walks its rows.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use csv::StringRecord;
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+const MAX_ROWS_ABOVE_HEADER: usize = 50;
+const HEADER_SEARCH_BYTES: u64 = 256 * 1024;
+const MAX_REPORTED_ROWS: usize = 20;
+/// How databases and spreadsheets write "nothing".
+const EMPTY_CELLS: [&str; 6] = ["", "-", "NULL", "N/A", "#N/A", "\\N"];
+
+/// The columns that a kind of file may have. The first `required` must be there.
+pub(crate) struct Columns {
+    pub names: &'static [&'static str],
+    pub required: usize,
+}
+
+pub(crate) struct Table {
+    path: PathBuf,
+    file: File,
+    decoder: DecodeReaderBytesBuilder,
+    columns: &'static Columns,
+    header: Header,
+}
+
+#[derive(Default)]
+struct Header {
+    separator: u8,
+    records_above: usize,
+    titles: StringRecord,
+    /// For each of the known columns, where it stands.
+    places: Vec<Option<usize>>,
+}
+
+pub(crate) struct Row<'a> {
+    table: &'a Table,
+    record: &'a StringRecord,
+}
+
+/// `Tracking Number`, `tracking-number` and `TrackingNumber` are one name.
+fn key(title: &str) -> String {
+    title
+        .chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
+}
+
+fn csv_reader<R: Read>(text: R, separator: u8) -> csv::Reader<R> {
+    csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text)
+}
+
+impl Table {
+    pub fn open(path: &Path, columns: &'static Columns) -> Result<Self> {
+        let open = || {
+            let file = File::open(path).context("cannot open")?;
+            ensure!(
+                file.metadata()?.is_file(),
+                "not a regular file; it is read twice, so save it first"
+            );
+            let decoder = decoder_for(&file)?;
+            let mut table = Self {
+                path: path.into(),
+                file,
+                decoder,
+                columns,
+                header: Header::default(),
+            };
+            table.header = table.find_header()?;
+            Ok(table)
+        };
+        open().with_context(|| path.display().to_string())
+    }
+
+    fn text(&self) -> Result<DecodeReaderBytes<&File, Vec<u8>>> {
+        (&self.file).rewind()?;
+        Ok(self.decoder.build(&self.file))
+    }
+
+    /// The header is the row, under any separator, that names the most columns.
+    fn find_header(&self) -> Result<Header> {
+        let mut top = Vec::new();
+        self.text()?
+            .take(HEADER_SEARCH_BYTES)
+            .read_to_end(&mut top)?;
+        ensure!(!top.trim_ascii().is_empty(), "the file is empty");
+        ensure!(
+            !top.starts_with(b"PK\x03\x04"),
+            "this is a workbook; save the sheet as CSV"
+        );
+        let keys: Vec<_> = self.columns.names.iter().map(|name| key(name)).collect();
+        let named = |header: &Header| header.places.iter().flatten().count();
+        let mut best = Header::default();
+        for separator in SEPARATORS {
+            let records = csv_reader(&top[..], separator)
+                .into_records()
+                .map_while(Result::ok);
+            for (records_above, titles) in records.take(MAX_ROWS_ABOVE_HEADER).enumerate() {
+                let places = keys
+                    .iter()
+                    .map(|wanted| titles.iter().position(|title| key(title) == *wanted))
+                    .collect();
+                let header = Header {
+                    separator,
+                    records_above,
+                    titles,
+                    places,
+                };
+                if named(&header) > named(&best) {
+                    best = header;
+                }
+            }
+        }
+        let required = &self.columns.names[..self.columns.required];
+        let is_missing =
+            |&(index, _): &(usize, &&str)| best.places.get(index).is_none_or(Option::is_none);
+        if let Some((_, name)) = required.iter().enumerate().find(is_missing) {
+            bail!(
+                "no column named {name}; the header row needs {}",
+                required.join(", ")
+            );
+        }
+        for (name, wanted) in self.columns.names.iter().zip(&keys) {
+            ensure!(
+                best.titles
+                    .iter()
+                    .filter(|title| key(title) == *wanted)
+                    .count()
+                    < 2,
+                "two columns are named {name}"
+            );
+        }
+        Ok(best)
+    }
+
+    pub fn ignored_columns(&self) -> Vec<String> {
+        let titles = self.header.titles.iter().enumerate();
+        let ignored = titles.filter(|(place, title)| {
+            !self.header.places.contains(&Some(*place)) && !key(title).is_empty()
+        });
+        ignored.map(|(_, title)| title.trim().to_owned()).collect()
+    }
+
+    pub fn absent_column(&self) -> Option<&'static str> {
+        self.header
+            .places
+            .iter()
+            .position(Option::is_none)
+            .map(|index| self.columns.names[index])
+    }
+
+    pub fn error(&self, message: impl Display) -> anyhow::Error {
+        anyhow!("{}: {message}", self.path.display())
+    }
+
+    /// Parses every row and passes the good ones on. If any is bad, it ends with an error that lists them.
+    pub fn read<T>(
+        &self,
+        mut parse: impl FnMut(&Row<'_>) -> Result<T>,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut reader = csv_reader(self.text()?, self.header.separator);
+        let mut record = StringRecord::new();
+        let (mut bad_rows, mut reported) = (0, Vec::new());
+        for index in 0.. {
+            if !reader
+                .read_record(&mut record)
+                .map_err(|cause| self.error(cause))?
+            {
+                break;
+            }
+            let is_empty = record.iter().all(|cell| cell.trim().is_empty());
+            // Files that were joined end to end repeat their header.
+            if index <= self.header.records_above || is_empty || record == self.header.titles {
+                continue;
+            }
+            let row = Row {
+                table: self,
+                record: &record,
+            };
+            match row.check_shape().and_then(|()| parse(&row)) {
+                Ok(parsed) => take(parsed)?,
+                Err(cause) => {
+                    bad_rows += 1;
+                    if bad_rows <= MAX_REPORTED_ROWS {
+                        reported.push((record.position().map_or(0, csv::Position::byte), cause));
+                    }
+                }
+            }
+        }
+        if bad_rows == 0 {
+            return Ok(());
+        }
+        let rows = if bad_rows == 1 { "row" } else { "rows" };
+        Err(self.error(format!(
+            "{bad_rows} bad {rows}, so nothing was imported{}",
+            self.by_line(reported)?
+        )))
+    }
+
+    /// The CSV reader places a record before the line ends that precede it, so its own line numbers run low.
+    fn by_line(&self, causes: Vec<(u64, anyhow::Error)>) -> Result<String> {
+        let mut bytes = (0..).zip(BufReader::new(self.text()?).bytes().map_while(Result::ok));
+        let (mut line, mut previous, mut report) = (1, 0, String::new());
+        for (start, cause) in causes {
+            for (offset, byte) in bytes.by_ref() {
+                line += u64::from(byte == b'\r' || (byte == b'\n' && previous != b'\r'));
+                previous = byte;
+                if offset >= start && !matches!(byte, b'\r' | b'\n') {
+                    break;
+                }
+            }
+            report += &format!("\n  line {line}: {cause:#}");
+        }
+        Ok(report)
+    }
+}
+
+fn decoder_for(mut file: &File) -> Result<DecodeReaderBytesBuilder> {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    let mut buffer = vec![0; 1 << 20];
+    // The first stretch that is not plain ASCII decides.
+    loop {
+        let len = file.read(&mut buffer)?;
+        if detector.feed(&buffer[..len], len == 0) || len == 0 {
+            break;
+        }
+    }
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder
+        .encoding(Some(detector.guess(None, Utf8Detection::Allow)))
+        .bom_override(true);
+    Ok(decoder)
+}
+
+impl Row<'_> {
+    /// A separator inside an unquoted cell shifts the cells after it, and a stray quote swallows the rows after it.
+    fn check_shape(&self) -> Result<()> {
+        let header = &self.table.header;
+        let extra = self
+            .record
+            .iter()
+            .skip(header.titles.len())
+            .any(|cell| !cell.trim().is_empty());
+        ensure!(
+            !extra,
+            "more cells than the header has; put quotes around a cell that holds a {:?}",
+            header.separator as char
+        );
+        let holds_a_row = |cell: &str| {
+            let separators = |line: &str| {
+                line.bytes()
+                    .filter(|&byte| byte == header.separator)
+                    .count()
+            };
+            cell.contains('\n')
+                && cell
+                    .lines()
+                    .skip(1)
+                    .any(|line| separators(line) + 1 >= header.titles.len())
+        };
+        ensure!(
+            !self.record.iter().any(holds_a_row),
+            "a quote is opened and not closed"
+        );
+        Ok(())
+    }
+
+    /// `None` for an empty cell or an absent column.
+    pub fn text(&self, column: &str) -> Result<Option<&str>> {
+        let index = self
+            .table
+            .columns
+            .names
+            .iter()
+            .position(|name| *name == column)
+            .expect("the column is declared");
+        let cell = self.table.header.places[index]
+            .and_then(|place| self.record.get(place))
+            .unwrap_or("")
+            .trim();
+        // Exports guard digits from spreadsheets as ="00123" or '00123, and may pad before an opening quote.
+        let quoted = cell
+            .trim_start_matches('=')
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'));
+        let guarded = cell
+            .strip_prefix('\'')
+            .filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit() || c == '+'));
+        let cell = quoted.or(guarded).unwrap_or(cell).trim();
+        ensure!(
+            !cell.contains(char::REPLACEMENT_CHARACTER),
+            "{column}: unreadable characters; save the file as CSV UTF-8"
+        );
+        Ok(Some(cell).filter(|cell| {
+            !EMPTY_CELLS
+                .iter()
+                .any(|empty| cell.eq_ignore_ascii_case(empty))
+        }))
+    }
+
+    pub fn optional<T: FromStr<Err: Display>>(&self, column: &str) -> Result<Option<T>> {
+        let Some(cell) = self.text(column)? else {
+            return Ok(None);
+        };
+        let rounded = cell.contains('+') && cell.replace(',', ".").parse::<f64>().is_ok();
+        ensure!(
+            !rounded,
+            "{column}: a spreadsheet has rounded {cell} and lost its digits; format the column as text and export again"
+        );
+        cell.parse()
+            .map(Some)
+            .map_err(|cause| anyhow!("{column}: {cause}"))
+    }
+
+    pub fn required<T: FromStr<Err: Display>>(&self, column: &str) -> Result<T> {
+        self.optional(column)?
+            .with_context(|| format!("{column} is empty"))
+    }
+}

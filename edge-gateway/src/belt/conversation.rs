@@ -1,0 +1,167 @@
+//! One connection to a `text` scanner: frames in, replies out.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hubline_drivers::text::Framer;
+use hubline_drivers::transport::Connection;
+use hubline_parcel::TrackingNumber;
+use hubline_service::process::Shutdown;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::{Instant, sleep_until};
+
+use super::Lane;
+use super::replies::Replies;
+use crate::floor::{Floor, Read, Receipt};
+
+/// Also the most that one scanner can have decided while the others wait.
+const READ_BYTES: usize = 8 * 1024;
+/// Past this, the connection is not read until replies have left.
+const MAX_OWED_BYTES: usize = 4 << 20;
+/// A device that is owed the most and takes none for this long does not read replies. Its scans still count.
+const DEAF_AFTER: Duration = Duration::from_secs(10);
+/// The part of a sorter's deadline that is kept for the timer's coarseness and the way back.
+const DEADLINE_MARGIN_DIVISOR: u32 = 4;
+
+struct Conversation {
+    lane: Arc<Lane>,
+    floor: Arc<Floor>,
+    framer: Framer,
+    reads: Vec<Read>,
+    new_replies: Vec<u8>,
+    /// `None` if the device takes no replies.
+    owed: Option<Replies>,
+    reading: bool,
+}
+
+pub async fn converse(
+    mut connection: Connection,
+    lane: Arc<Lane>,
+    floor: Arc<Floor>,
+    shutdown: Shutdown,
+) -> io::Result<()> {
+    let mut conversation = Conversation {
+        owed: lane.scanner.reply.is_some().then(Replies::default),
+        lane,
+        floor,
+        framer: Framer::default(),
+        reads: Vec::new(),
+        new_replies: Vec::new(),
+        reading: true,
+    };
+    let ending = conversation.run(&mut connection, shutdown).await;
+    if conversation.framer.is_mid_frame() {
+        conversation.lane.half_frames.inc();
+    }
+    ending
+}
+
+impl Conversation {
+    async fn run(&mut self, connection: &mut Connection, shutdown: Shutdown) -> io::Result<()> {
+        let mut durable = self.floor.journal.durable();
+        let mut stopping = pin!(shutdown.cancelled());
+        let mut buffer = vec![0; READ_BYTES];
+        let mut last_sent = Instant::now();
+        loop {
+            let durable_seq = *durable.borrow_and_update();
+            if let Some(owed) = &mut self.owed {
+                self.lane.ahead_of_disk.inc_by(owed.release(durable_seq));
+            }
+            let owed_bytes = self.owed.as_ref().map_or(0, Replies::len);
+            if !self.reading && owed_bytes == 0 {
+                return Ok(());
+            }
+            let released = self.owed.as_ref().map_or(&[][..], Replies::released);
+            let held = self.owed.as_ref().and_then(Replies::next_held);
+            let deadline = held.and_then(|held| held.deadline);
+            let may_read = self.reading && owed_bytes < MAX_OWED_BYTES;
+            if released.is_empty() {
+                last_sent = Instant::now();
+            }
+            tokio::select! {
+                biased;
+                written = connection.writer.write(released), if !released.is_empty() => match (written, &mut self.owed) {
+                    (Ok(len @ 1..), Some(owed)) => {
+                        owed.sent(len);
+                        last_sent = Instant::now();
+                    }
+                    // The scans that it sent before it left are still to be read.
+                    _ => self.owed = None,
+                },
+                _ = durable.changed(), if held.is_some() => {}
+                () = until(deadline) => {}
+                read = connection.reader.read(&mut buffer), if may_read => match read? {
+                    0 => self.reading = false,
+                    len => self.take(&buffer[..len]).await,
+                },
+                () = until((!may_read && !released.is_empty()).then(|| last_sent + DEAF_AFTER)) => {
+                    self.lane.health.trouble.report("the device does not read its replies; remove reply if it takes none");
+                    self.owed = None;
+                }
+                () = &mut stopping, if self.reading => self.reading = false,
+            }
+        }
+    }
+
+    async fn take(&mut self, bytes: &[u8]) {
+        let (lane, arrived) = (&*self.lane, Instant::now());
+        self.reads.clear();
+        self.framer
+            .feed(bytes, |frame| self.reads.push(Read::new(frame)));
+        if self.reads.is_empty() {
+            return;
+        }
+        self.new_replies.clear();
+        let template = lane.scanner.reply.as_ref();
+        let scanning = self.floor.scan(lane.index, &self.reads, |decision| {
+            if decision.folded {
+                &lane.folded
+            } else {
+                lane.events(decision.verdict)
+            }
+            .inc();
+            if let Some(template) = template {
+                let code = decision.number.map_or("", TrackingNumber::as_str);
+                template.write(
+                    code,
+                    decision.verdict.as_str(),
+                    decision.chute.as_str(),
+                    &mut self.new_replies,
+                );
+            }
+        });
+        let receipt = scanning.await;
+
+        let count = self.reads.len() as u64;
+        let deadline = lane
+            .scanner
+            .deadline
+            .map(|deadline| arrived + deadline - deadline / DEADLINE_MARGIN_DIVISOR);
+        if receipt == Receipt::Overflowed {
+            lane.overflowed.inc_by(count);
+        }
+        match (&mut self.owed, receipt) {
+            (None, _) => {}
+            (Some(owed), Receipt::Queued(seq)) => {
+                owed.hold(&self.new_replies, count, seq, deadline)
+            }
+            (Some(owed), Receipt::Overflowed) if deadline.is_some() => {
+                owed.hold(&self.new_replies, count, u64::MAX, deadline)
+            }
+            // Any later reply would be taken for the answer to these. Hanging up tells the device to resend.
+            (Some(_), Receipt::Overflowed) => self.reading = false,
+        }
+        if bytes.len() == READ_BYTES {
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,137 @@
+//! Starts the gateway's parts from the bottom up, and stops them from the top down.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use anyhow::{Result, anyhow};
+use hubline_service::data_dir::{DaemonLock, DataDir};
+use hubline_service::http::Server;
+use hubline_service::process::{Shutdown, blocking, spawn_thread};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use crate::belt::{self, Lane};
+use crate::config::Config;
+use crate::floor::{self, Floor};
+use crate::insight::Insight;
+use crate::uplink::{Downloader, Link, Uploader};
+use crate::web::{self, local_api};
+use crate::{journal, replica};
+
+pub struct Daemon {
+    pub board_url: String,
+    shutdown: Shutdown,
+    threads: Vec<JoinHandle<()>>,
+    servers: JoinSet<()>,
+    uploader: Option<tokio::task::JoinHandle<()>>,
+    writer: journal::Writer,
+    _lock: DaemonLock,
+}
+
+/// Checks every file before any is opened for writing, so that a folder from a newer version stays as it is.
+pub fn open_data_dir(config: &Config) -> Result<DataDir> {
+    let data = DataDir::create(&config.data_dir)?;
+    [journal::FORMAT, replica::FORMAT, floor::FORMAT]
+        .iter()
+        .try_for_each(|format| format.check(&data))?;
+    Ok(data)
+}
+
+impl Daemon {
+    /// Returns when scans are being answered. `cable` gives the board a switch for the demo's simulated link.
+    pub async fn start(config: Config, cable: Option<watch::Sender<bool>>) -> Result<Self> {
+        let config = Arc::new(config);
+        let data = open_data_dir(&config)?;
+        let lock = data.lock()?;
+        let identity = config
+            .web_certificate
+            .as_ref()
+            .map(|certificate| certificate.load(&data))
+            .transpose()?;
+        let web = Server::bind(config.web_listen.0, identity).await?;
+        let local_api = local_api::Listener::bind(&data).await?;
+
+        let longest_window = config
+            .scanners
+            .iter()
+            .map(|scanner| scanner.repeat_window)
+            .max()
+            .unwrap_or_default();
+        let (journal, writer) = journal::start(&data, &config.hub, longest_window)?;
+        let streams = journal::Reader::open(&data)?.streams()?;
+        let link = Arc::new(Link::new(
+            streams.iter().map(|stream| stream.progress).collect(),
+        ));
+        let (floor, keeper) = Floor::open(config.clone(), &data, journal.clone())?;
+        let lane = |(index, scanner)| Arc::new(Lane::new(index, scanner));
+        let lanes: Vec<_> = config
+            .scanners
+            .iter()
+            .cloned()
+            .enumerate()
+            .map(lane)
+            .collect();
+        let insight = Arc::new(Insight::open(
+            config.clone(),
+            data.clone(),
+            floor.clone(),
+            lanes.clone(),
+            link.clone(),
+        )?);
+
+        let (shutdown, mut servers, mut uploader) = (Shutdown::new(), JoinSet::new(), None);
+        if let Some(url) = config.cloud.clone() {
+            let up = Uploader::new(
+                config.hub.clone(),
+                url.clone(),
+                data.clone(),
+                link.clone(),
+                journal,
+            )?;
+            uploader = Some(tokio::spawn(up.run(shutdown.clone()).in_current_span()));
+            let down = Downloader {
+                hub: config.hub.clone(),
+                url,
+                data,
+                link,
+                floor: floor.clone(),
+            };
+            servers.spawn(down.run().in_current_span());
+        }
+        let keeping = shutdown.clone();
+        let threads = vec![
+            belt::start(lanes, floor, shutdown.clone()).await?,
+            spawn_thread("keeper", move || keeper.run(&keeping))?,
+        ];
+        let board_url = web.url();
+        servers.spawn(local_api.serve(insight.clone()));
+        servers.spawn(web.serve(web::router(insight, cable), web::MAX_CONNECTIONS));
+        Ok(Self {
+            board_url,
+            shutdown,
+            threads,
+            servers,
+            uploader,
+            writer,
+            _lock: lock,
+        })
+    }
+
+    /// Stops reading, sends the replies that are owed, and commits everything.
+    pub async fn stop(mut self) -> Result<()> {
+        self.shutdown.cancel();
+        if let Some(uploader) = self.uploader {
+            uploader.await?;
+        }
+        let closed = blocking(|| {
+            let joined = self.threads.into_iter().try_for_each(JoinHandle::join);
+            self.writer
+                .close()
+                .and(joined.map_err(|_| anyhow!("a thread panicked")))
+        });
+        let closed = closed.await;
+        self.servers.shutdown().await;
+        closed
+    }
+}

@@ -1,0 +1,122 @@
+//! `/metrics`.
+
+use anyhow::Result;
+use hubline_parcel::Verdict;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+use super::{Insight, LinkState};
+use crate::belt::Lane;
+
+/// The figures of this moment.
+pub fn registry(insight: &Insight) -> Result<Registry> {
+    let status = insight.status()?;
+    let mut registry = Registry::with_prefix("hubline");
+    for (name, help, value) in [
+        (
+            "backlog_events",
+            "Events that the cloud has not acknowledged",
+            status.backlog as i64,
+        ),
+        (
+            "unconfirmed_events",
+            "Events that the cloud has not confirmed",
+            status.unconfirmed as i64,
+        ),
+        (
+            "replica_parcels",
+            "Parcels whose details the replica has",
+            status.replica as i64,
+        ),
+        (
+            "link_up",
+            "1 while the cloud answers",
+            (status.link == LinkState::Up).into(),
+        ),
+        (
+            "clock_offset_milliseconds",
+            "The cloud's clock less this one",
+            status.clock_offset_ms.unwrap_or(0),
+        ),
+        (
+            "journal_failing",
+            "1 while the disk refuses events",
+            status.journal_trouble.is_some().into(),
+        ),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+    let commits = insight.floor.journal.commit_seconds.clone();
+    registry.register(
+        "journal_commit_seconds",
+        "The time of a commit, with its fsync",
+        commits,
+    );
+
+    let scans = Family::<Labels, Counter>::default();
+    let connections = Family::<Labels, Gauge>::default();
+    for lane in &insight.lanes {
+        connections
+            .get_or_create(&labels(lane))
+            .set(lane.health.connections.get());
+        for &verdict in Verdict::ALL {
+            let labels = [labels(lane), vec![("verdict", verdict.to_string())]].concat();
+            scans
+                .get_or_create(&labels)
+                .inc_by(lane.events(verdict).get());
+        }
+    }
+    registry.register(
+        "scans",
+        "Scans decided, without those that the repeat window took",
+        scans,
+    );
+    registry.register("scanner_connections", "Open connections", connections);
+
+    let mut by_lane = |name, help, counter: fn(&Lane) -> &Counter| {
+        let family = Family::<Labels, Counter>::default();
+        for lane in &insight.lanes {
+            family
+                .get_or_create(&labels(lane))
+                .inc_by(counter(lane).get());
+        }
+        registry.register(name, help, family);
+    };
+    by_lane(
+        "folded_reads",
+        "Reads that the repeat window took",
+        |lane| &lane.folded,
+    );
+    by_lane(
+        "half_frames",
+        "Connections that ended in the middle of a frame",
+        |lane| &lane.half_frames,
+    );
+    by_lane(
+        "replies_ahead_of_disk",
+        "Chutes sent at a sorter's deadline, before the fsync",
+        |lane| &lane.ahead_of_disk,
+    );
+    by_lane(
+        "overflowed_reads",
+        "Reads lost because the journal's queue was full",
+        |lane| &lane.overflowed,
+    );
+    by_lane("scanner_connects", "Connections made", |lane| {
+        &lane.health.connects
+    });
+    by_lane(
+        "scanner_refused",
+        "Connections refused by the allow-list or the limit",
+        |lane| &lane.health.refused,
+    );
+    Ok(registry)
+}
+
+type Labels = Vec<(&'static str, String)>;
+
+fn labels(lane: &Lane) -> Labels {
+    vec![("scanner", lane.scanner.id.to_string())]
+}

@@ -1,0 +1,224 @@
+//! `hubline gateway status`, and the figures on the board.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::Result;
+use hubline_parcel::{DeviceId, EventType, HubCode, Timestamp, Verdict};
+use hubline_service::data_dir::DataDir;
+use hubline_sync::Progress;
+use serde::{Deserialize, Serialize};
+
+use super::Insight;
+use crate::belt::Lane;
+use crate::config::Config;
+use crate::journal::Reader;
+use crate::replica::Replica;
+use crate::uplink;
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub hub: HubCode,
+    pub running: bool,
+    /// Parcels whose details the replica has.
+    pub replica: u64,
+    pub sort_plan_rules: u64,
+    /// Events that the cloud has not acknowledged.
+    pub backlog: u64,
+    /// Events that the cloud has not confirmed as published. It includes the backlog.
+    pub unconfirmed: u64,
+    pub link: LinkState,
+    pub link_trouble: Option<String>,
+    pub last_contact: Option<Timestamp>,
+    /// What to add to this machine's clock to get the cloud's.
+    pub clock_offset_ms: Option<i64>,
+    pub journal_trouble: Option<String>,
+    /// Empty unless running.
+    pub scanners: Vec<ScannerStatus>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkState {
+    NoCloud,
+    NotEnrolled,
+    Down,
+    Up,
+}
+
+/// Counts are since the gateway started.
+#[derive(Serialize, Deserialize)]
+pub struct ScannerStatus {
+    pub id: DeviceId,
+    pub role: EventType,
+    pub endpoint: String,
+    pub connections: i64,
+    pub trouble: Option<String>,
+    /// Events, by verdict.
+    pub verdicts: BTreeMap<String, u64>,
+    pub folded: u64,
+    pub half_frames: u64,
+}
+
+impl ScannerStatus {
+    fn new(lane: &Lane) -> Self {
+        Self {
+            id: lane.scanner.id.clone(),
+            role: lane.scanner.role,
+            endpoint: lane.scanner.endpoint.to_string(),
+            connections: lane.health.connections.get(),
+            trouble: lane.health.trouble.current(),
+            verdicts: Verdict::ALL
+                .iter()
+                .map(|&verdict| (verdict.to_string(), lane.events(verdict).get()))
+                .collect(),
+            folded: lane.folded.get(),
+            half_frames: lane.half_frames.get(),
+        }
+    }
+
+    pub fn scans(&self) -> u64 {
+        self.verdicts.values().sum()
+    }
+
+    pub fn count(&self, verdict: Verdict) -> u64 {
+        self.verdicts.get(verdict.as_str()).copied().unwrap_or(0)
+    }
+}
+
+impl Status {
+    /// What the files say, for when no daemon is running.
+    pub fn from_disk(config: &Config, data: &DataDir) -> Result<Self> {
+        let streams: Vec<_> = Reader::open(data)?
+            .streams()?
+            .iter()
+            .map(|stream| stream.progress)
+            .collect();
+        Self::at_rest(config, data, &Replica::open(data)?, &streams)
+    }
+
+    fn at_rest(
+        config: &Config,
+        data: &DataDir,
+        replica: &Replica,
+        streams: &[Progress],
+    ) -> Result<Self> {
+        Ok(Self {
+            hub: config.hub.clone(),
+            running: false,
+            replica: replica.parcels()?,
+            sort_plan_rules: replica.sort_plan_rules()?,
+            backlog: streams
+                .iter()
+                .map(|stream| stream.last_seq - stream.acknowledged)
+                .sum(),
+            unconfirmed: streams
+                .iter()
+                .map(|stream| stream.last_seq - stream.confirmed)
+                .sum(),
+            link: match config.cloud {
+                None => LinkState::NoCloud,
+                Some(_) if uplink::is_enrolled(data) => LinkState::Down,
+                Some(_) => LinkState::NotEnrolled,
+            },
+            link_trouble: None,
+            last_contact: None,
+            clock_offset_ms: None,
+            journal_trouble: None,
+            scanners: Vec::new(),
+        })
+    }
+}
+
+impl Insight {
+    pub fn status(&self) -> Result<Status> {
+        let mut streams = self.link.uplink.lock().streams().to_vec();
+        if let Some(this_run) = streams.last_mut() {
+            this_run.last_seq = self.floor.journal.tail().last.seq();
+        }
+        let at_rest = Status::at_rest(&self.config, &self.data, &self.replica.lock(), &streams)?;
+        let (contact, uplink_trouble) = (*self.link.contact.lock(), self.link.trouble.current());
+        Ok(Status {
+            running: true,
+            link: if contact.is_some() && uplink_trouble.is_none() {
+                LinkState::Up
+            } else {
+                at_rest.link
+            },
+            link_trouble: uplink_trouble.or_else(|| self.link.download_trouble.current()),
+            last_contact: contact.map(|contact| contact.at),
+            clock_offset_ms: contact.map(|contact| contact.wall_offset_us / 1000),
+            journal_trouble: self.floor.journal.trouble.current(),
+            scanners: self
+                .lanes
+                .iter()
+                .map(|lane| ScannerStatus::new(lane))
+                .collect(),
+            ..at_rest
+        })
+    }
+}
+
+impl fmt::Display for LinkState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoCloud => "no cloud",
+            Self::NotEnrolled => "not enrolled",
+            Self::Down => "down",
+            Self::Up => "up",
+        })
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let because = |trouble: &Option<String>| {
+            trouble
+                .as_ref()
+                .map(|cause| format!(": {cause}"))
+                .unwrap_or_default()
+        };
+        writeln!(
+            f,
+            "hub        {} ({})",
+            self.hub,
+            if self.running {
+                "running"
+            } else {
+                "not running"
+            }
+        )?;
+        if self.journal_trouble.is_some() {
+            writeln!(
+                f,
+                "ALARM      scans are not being acknowledged{}",
+                because(&self.journal_trouble)
+            )?;
+        }
+        writeln!(f, "replica    {} parcels", self.replica)?;
+        writeln!(f, "sort plan  {} rules", self.sort_plan_rules)?;
+        writeln!(
+            f,
+            "backlog    {} events ({} unconfirmed)",
+            self.backlog, self.unconfirmed
+        )?;
+        write!(f, "link       {}{}", self.link, because(&self.link_trouble))?;
+        for scanner in &self.scanners {
+            let ScannerStatus {
+                id,
+                role,
+                endpoint,
+                connections,
+                trouble,
+                ..
+            } = scanner;
+            let (scans, no_reads) = (scanner.scans(), scanner.count(Verdict::NoRead));
+            write!(
+                f,
+                "\nscanner    {id} ({role}, {endpoint}): {connections} connected, {scans} scans, {no_reads} no-reads"
+            )?;
+            f.write_str(&because(trouble))?;
+        }
+        Ok(())
+    }
+}

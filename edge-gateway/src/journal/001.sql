@@ -1,0 +1,34 @@
+-- One row for each run of the gateway that recorded anything.
+CREATE TABLE stream (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    id BLOB NOT NULL,
+    hub TEXT NOT NULL,
+    acknowledged INTEGER NOT NULL DEFAULT 0,
+    confirmed INTEGER NOT NULL DEFAULT 0,
+    pruned INTEGER NOT NULL DEFAULT 0,
+    -- Every repeat window closed after this event.
+    quiet_after INTEGER NOT NULL DEFAULT 0
+);
+
+-- A position is (stream number << 40) | seq.
+CREATE TABLE chunk (
+    first INTEGER PRIMARY KEY,
+    count INTEGER NOT NULL,
+    records BLOB NOT NULL
+);
+
+-- Corrects the times of a stream's events, from `first` up to its next stamp.
+CREATE TABLE stamp (
+    first INTEGER PRIMARY KEY,
+    start_us INTEGER NOT NULL,
+    floor_us INTEGER NOT NULL,
+    uncertain INTEGER NOT NULL
+);
+
+-- How far a stream was confirmed in each hour of the cloud's clock. Retention counts from here.
+CREATE TABLE confirmation (
+    stream INTEGER NOT NULL,
+    hour INTEGER NOT NULL,
+    confirmed INTEGER NOT NULL,
+    PRIMARY KEY (stream, hour)
+) WITHOUT ROWID;

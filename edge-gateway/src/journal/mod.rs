@@ -1,0 +1,85 @@
+//! The journal: every event of this hub, in the order that it was decided.
+//!
+//! - Each run opens a new stream. An event gets its number once, as it enters the queue.
+//! - One thread commits whatever has queued up, with no timer, as one appended row and no index.
+//! - *Durable* moves only after the commit's fsync has returned. Nothing is acknowledged ahead of it.
+//! - If a commit fails, its events stay queued and it is tried again. The queue is bounded; what does not fit gets no
+//!   number and no acknowledgement.
+//! - Only events that the cloud has confirmed are ever deleted.
+
+mod queue;
+mod reader;
+mod retention;
+mod stamps;
+mod writer;
+
+use hubline_service::sqlite::Format;
+use hubline_sync::Records;
+pub use queue::{Journal, Tail};
+pub use reader::{Reader, Stream};
+pub use retention::{prune_expired, save_progress};
+use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
+pub use stamps::Stamps;
+pub use writer::{Writer, start};
+
+pub const FORMAT: Format = Format {
+    file_name: "journal.db",
+    migrations: &[include_str!("001.sql")],
+};
+
+const SEQ_BITS: u32 = 40;
+
+/// Where an event stands among all of this hub's: its stream's local number, then its seq.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(pub u64);
+
+impl Position {
+    pub fn new(stream_number: u32, seq: u64) -> Self {
+        Self(u64::from(stream_number) << SEQ_BITS | seq.min((1 << SEQ_BITS) - 1))
+    }
+
+    pub fn stream_number(self) -> u32 {
+        (self.0 >> SEQ_BITS) as u32
+    }
+
+    pub fn seq(self) -> u64 {
+        self.0 & ((1 << SEQ_BITS) - 1)
+    }
+
+    #[must_use]
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+impl rusqlite::ToSql for Position {
+    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+        self.0.to_sql(assign)
+    }
+}
+
+impl FromSql for Position {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        u64::column_result(value).map(Self)
+    }
+}
+
+/// Events that follow one another in a stream.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    pub first: Position,
+    pub count: u64,
+    pub records: Vec<u8>,
+}
+
+impl Chunk {
+    pub fn last(&self) -> Position {
+        Position(self.first.0 + self.count - 1)
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = (Position, &[u8])> {
+        (self.first.0..)
+            .map(Position)
+            .zip(Records::new(&self.records))
+    }
+}

@@ -1,0 +1,196 @@
+//! Reads the journal, a page at a time: a long read transaction would make the write-ahead log grow.
+
+use anyhow::Result;
+use hubline_parcel::{Event, EventId, HubCode, StreamId};
+use hubline_service::data_dir::DataDir;
+use hubline_sync::{Entry, Progress, RunEnd, Stamp};
+use rusqlite::{Connection, OptionalExtension, Row};
+
+use super::{Chunk, FORMAT, Position, Stamps};
+
+const PAGE_BYTES: usize = 1 << 20;
+
+pub struct Reader(Connection);
+
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub number: u32,
+    pub hub: HubCode,
+    pub progress: Progress,
+    /// `None` if it has no events on disk.
+    pub end: Option<RunEnd>,
+    pub quiet_after: u64,
+}
+
+impl Stream {
+    pub fn last(&self) -> Position {
+        Position::new(self.number, self.progress.last_seq)
+    }
+}
+
+fn chunk(row: &Row<'_>) -> rusqlite::Result<Chunk> {
+    Ok(Chunk {
+        first: row.get(0)?,
+        count: row.get(1)?,
+        records: row.get(2)?,
+    })
+}
+
+impl Reader {
+    pub fn open(data: &DataDir) -> Result<Self> {
+        FORMAT.open(data).map(Self)
+    }
+
+    /// Oldest first.
+    pub fn streams(&self) -> Result<Vec<Stream>> {
+        let mut select = self.0.prepare_cached(
+            "SELECT number, id, hub, acknowledged, confirmed, pruned, quiet_after FROM stream ORDER BY number",
+        )?;
+        let streams = select.query_and_then([], |row| {
+            let (number, pruned) = (row.get(0)?, row.get(5)?);
+            let last_chunk = self.chunk_before(Position::new(number + 1, 0))?;
+            let last_chunk = last_chunk.filter(|chunk| chunk.first.stream_number() == number);
+            let last_seq = last_chunk
+                .as_ref()
+                .map_or(pruned, |chunk| chunk.last().seq());
+            let records: Vec<_> = last_chunk.iter().flat_map(Chunk::records).collect();
+            let last_entry = records
+                .iter()
+                .rev()
+                .find_map(|(_, record)| Entry::decode(record).ok());
+            Ok(Stream {
+                number,
+                hub: row.get::<_, String>(2)?.parse()?,
+                progress: Progress {
+                    stream: StreamId(row.get(1)?),
+                    last_seq,
+                    // Events that were sent from memory may never have reached the disk.
+                    acknowledged: row.get::<_, u64>(3)?.clamp(pruned, last_seq),
+                    confirmed: row.get::<_, u64>(4)?.clamp(pruned, last_seq),
+                    pruned,
+                },
+                end: last_entry.map(|entry| RunEnd {
+                    elapsed: entry.elapsed,
+                    wall: entry.fact.recorded_at,
+                }),
+                quiet_after: row.get(6)?,
+            })
+        })?;
+        streams.collect()
+    }
+
+    pub fn stamps(&self) -> Result<Stamps> {
+        Stamps::load(&self.0)
+    }
+
+    pub fn pruned(&self, stream_number: u32) -> Result<u64> {
+        let mut select = self
+            .0
+            .prepare_cached("SELECT pruned FROM stream WHERE number = ?1")?;
+        Ok(select.query_row([stream_number], |row| row.get(0))?)
+    }
+
+    pub fn oldest(&self) -> Result<Option<Position>> {
+        Ok(self
+            .0
+            .query_row("SELECT min(first) FROM chunk", [], |row| row.get(0))?)
+    }
+
+    /// The last chunk that starts before `position`.
+    pub fn chunk_before(&self, position: Position) -> Result<Option<Chunk>> {
+        let mut select = self
+            .0
+            .prepare_cached("SELECT * FROM chunk WHERE first < ?1 ORDER BY first DESC LIMIT 1")?;
+        Ok(select.query_row([position], chunk).optional()?)
+    }
+
+    /// The chunks that hold `from` and what follows it, until they come to `enough_bytes`.
+    pub fn chunks_from(&self, from: Position, enough_bytes: usize) -> Result<Vec<Chunk>> {
+        let mut select = self.0.prepare_cached(
+            "SELECT * FROM chunk
+             WHERE first >= coalesce((SELECT max(first) FROM chunk WHERE first <= ?1), 0) AND first + count > ?1
+             ORDER BY first",
+        )?;
+        let mut rows = select.query_map([from], chunk)?;
+        let (mut chunks, mut bytes) = (Vec::new(), 0);
+        while bytes < enough_bytes
+            && let Some(chunk) = rows.next().transpose()?
+        {
+            bytes += if chunks.is_empty() {
+                0
+            } else {
+                chunk.records.len()
+            };
+            chunks.push(chunk);
+        }
+        Ok(chunks)
+    }
+
+    /// Visits the entries after `after`, up to and including `through`. An unreadable one is logged and passed over.
+    pub fn replay(
+        &self,
+        mut after: Position,
+        through: Position,
+        mut visit: impl FnMut(Position, Entry) -> Result<()>,
+    ) -> Result<()> {
+        while after < through {
+            let chunks = self.chunks_from(after.next(), PAGE_BYTES)?;
+            let Some(last) = chunks.last().map(Chunk::last) else {
+                break;
+            };
+            for (position, record) in chunks.iter().flat_map(Chunk::records) {
+                if after < position && position <= through {
+                    match Entry::decode(record) {
+                        Ok(entry) => visit(position, entry)?,
+                        Err(cause) => {
+                            tracing::warn!("journal: event {position:?} is unreadable: {cause}")
+                        }
+                    }
+                }
+            }
+            after = last;
+        }
+        Ok(())
+    }
+
+    /// Visits every event with its time: corrected if that is settled, else by the hub's own clock.
+    pub fn events(&self, mut visit: impl FnMut(Event) -> Result<()>) -> Result<()> {
+        let stamps = self.stamps()?;
+        for stream in self.streams()? {
+            let unchecked = Stamp::unchecked(stream.end.unwrap_or_default());
+            self.replay(
+                Position::new(stream.number, 0),
+                stream.last(),
+                |position, entry| {
+                    let id = EventId {
+                        stream: stream.progress.stream,
+                        seq: position.seq(),
+                    };
+                    visit(entry.into_event(
+                        id,
+                        Some(stream.hub.clone()),
+                        &stamps.at(position).unwrap_or(unchecked),
+                    ))
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The last `count` entries, newest first.
+    pub fn latest(&self, count: usize) -> Result<Vec<Entry>> {
+        let (mut entries, mut before) = (Vec::new(), Position(i64::MAX as u64));
+        while entries.len() < count
+            && let Some(chunk) = self.chunk_before(before)?
+        {
+            let records: Vec<_> = chunk.records().collect();
+            let newest_first = records
+                .iter()
+                .rev()
+                .filter_map(|(_, record)| Entry::decode(record).ok());
+            entries.extend(newest_first.take(count - entries.len()));
+            before = chunk.first;
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,73 @@
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use hubline_parcel::Timestamp;
+use hubline_sync::Stamp;
+use rusqlite::Connection;
+
+use super::Position;
+
+/// The stamps of all streams, each under the first event that it covers.
+#[derive(Clone, Debug, Default)]
+pub struct Stamps(BTreeMap<Position, Stamp>);
+
+impl Stamps {
+    pub(super) fn load(connection: &Connection) -> Result<Self> {
+        let mut select =
+            connection.prepare("SELECT first, start_us, floor_us, uncertain FROM stamp")?;
+        let rows = select.query_map([], |row| {
+            let (start, floor) = (
+                Timestamp::from_micros(row.get(1)?),
+                Timestamp::from_micros(row.get(2)?),
+            );
+            Ok((
+                row.get(0)?,
+                Stamp {
+                    start,
+                    floor,
+                    uncertain: row.get(3)?,
+                },
+            ))
+        })?;
+        Ok(Self(rows.collect::<Result<_, _>>()?))
+    }
+
+    pub fn save(&self, connection: &Connection) -> Result<()> {
+        let mut insert =
+            connection.prepare_cached("INSERT OR REPLACE INTO stamp VALUES (?1, ?2, ?3, ?4)")?;
+        for (first, stamp) in &self.0 {
+            insert.execute((
+                first,
+                stamp.start.as_micros(),
+                stamp.floor.as_micros(),
+                stamp.uncertain,
+            ))?;
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, first: Position, stamp: Stamp) {
+        self.0.insert(first, stamp);
+    }
+
+    pub fn at(&self, position: Position) -> Option<Stamp> {
+        let of_its_stream = Position::new(position.stream_number(), 0)..=position;
+        self.0
+            .range(of_its_stream)
+            .next_back()
+            .map(|(_, stamp)| *stamp)
+    }
+
+    /// The first event that the stamp at `position` does not cover.
+    pub fn end_of(&self, position: Position) -> Position {
+        let next_stream = Position::new(position.stream_number() + 1, 0);
+        self.0
+            .range(position.next()..next_stream)
+            .next()
+            .map_or(next_stream, |(first, _)| *first)
+    }
+}

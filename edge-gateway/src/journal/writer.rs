@@ -1,0 +1,243 @@
+//! The thread that commits the queue.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use hubline_parcel::{HubCode, StreamId};
+use hubline_service::data_dir::DataDir;
+use hubline_service::process::spawn_thread;
+use hubline_service::secret;
+use rusqlite::{Connection, ErrorCode, OptionalExtension};
+
+use super::{Chunk, FORMAT, Journal, retention};
+
+/// Space set aside, so that a full disk still has room for the writes that free more.
+const RESERVE_FILE: &str = "reserve";
+const RESERVE_BYTES: u64 = 16 << 20;
+const RETRY_AFTER: Duration = Duration::from_millis(200);
+
+pub struct Writer {
+    journal: Arc<Journal>,
+    thread: JoinHandle<Result<()>>,
+}
+
+/// Opens this run's stream. `longest_repeat_window` says when a pause is long enough to be noted.
+pub fn start(
+    data: &DataDir,
+    hub: &HubCode,
+    longest_repeat_window: Duration,
+) -> Result<(Arc<Journal>, Writer)> {
+    let mut connection = FORMAT.open(data)?;
+    let stream = StreamId(secret::random());
+    let mut opened = open_stream(&mut connection, stream, hub);
+    if opened.as_ref().is_err_and(is_disk_full) {
+        make_room(&mut connection, data);
+        opened = open_stream(&mut connection, stream, hub);
+    }
+    let number = opened.with_context(|| data.join(FORMAT.file_name).display().to_string())?;
+    keep_reserve(data);
+    let journal = Arc::new(Journal::new(number));
+    let mut committer = Committer {
+        journal: journal.clone(),
+        connection,
+        data: data.clone(),
+        longest_repeat_window,
+    };
+    let thread = spawn_thread("journal", move || committer.run())?;
+    Ok((journal.clone(), Writer { journal, thread }))
+}
+
+impl Writer {
+    /// Commits what is queued, and fails if it cannot.
+    pub fn close(self) -> Result<()> {
+        self.journal.queue.lock().closing = true;
+        self.journal.work_arrived.notify_one();
+        self.thread
+            .join()
+            .map_err(|_| anyhow!("the journal's thread panicked"))?
+    }
+}
+
+fn open_stream(connection: &mut Connection, stream: StreamId, hub: &HubCode) -> Result<u32> {
+    let transaction = connection.transaction()?;
+    transaction.execute_batch(
+        "DELETE FROM stream WHERE pruned = 0
+             AND NOT EXISTS (SELECT 1 FROM chunk WHERE first BETWEEN number << 40 AND (number + 1) << 40);
+         DELETE FROM stamp WHERE first >> 40 NOT IN (SELECT number FROM stream);
+         DELETE FROM confirmation WHERE stream NOT IN (SELECT number FROM stream);",
+    )?;
+    let other_hub = "SELECT hub FROM stream WHERE hub <> ?1";
+    if let Some(other) = transaction
+        .query_row(other_hub, [hub.as_str()], |row| row.get::<_, String>(0))
+        .optional()?
+    {
+        bail!(
+            "holds the events of {other}, but the configuration says {hub}; correct hub, or use a new data_dir"
+        );
+    }
+    let insert = "INSERT INTO stream (id, hub) VALUES (?1, ?2) RETURNING number";
+    let number = transaction.query_row(insert, (stream.0, hub.as_str()), |row| row.get(0))?;
+    transaction.commit()?;
+    Ok(number)
+}
+
+fn is_disk_full(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<rusqlite::Error>()
+        .and_then(rusqlite::Error::sqlite_error_code)
+        == Some(ErrorCode::DiskFull)
+}
+
+/// Takes the reserve only from a disk that can well spare it.
+fn keep_reserve(data: &DataDir) {
+    let path = data.join(RESERVE_FILE);
+    let free_bytes =
+        rustix::fs::statvfs(data.join(".")).map_or(0, |disk| disk.f_bavail * disk.f_frsize);
+    if !path.exists() && free_bytes > 8 * RESERVE_BYTES {
+        let allocate = |file| {
+            Ok(rustix::fs::fallocate(
+                file,
+                rustix::fs::FallocateFlags::empty(),
+                0,
+                RESERVE_BYTES,
+            )?)
+        };
+        if let Err(cause) = File::create(&path).and_then(allocate) {
+            tracing::warn!(
+                "{}: cannot set space aside for a full disk: {cause}",
+                path.display()
+            );
+        }
+    }
+}
+
+fn make_room(connection: &mut Connection, data: &DataDir) {
+    if std::fs::remove_file(data.join(RESERVE_FILE)).is_ok() {
+        tracing::error!(
+            "the disk is full: using the reserve, and deleting events that the cloud has confirmed"
+        );
+    }
+    if let Err(cause) = retention::prune_confirmed(connection) {
+        tracing::debug!("cannot prune: {cause:#}");
+    }
+}
+
+struct Committer {
+    journal: Arc<Journal>,
+    connection: Connection,
+    data: DataDir,
+    longest_repeat_window: Duration,
+}
+
+impl Committer {
+    fn run(&mut self) -> Result<()> {
+        let journal = self.journal.clone();
+        let mut quiet_at = None;
+        loop {
+            let mut queue = journal.queue.lock();
+            while queue.chunks.is_empty() && queue.chores.is_empty() && !queue.closing {
+                match quiet_at {
+                    Some(deadline)
+                        if journal
+                            .work_arrived
+                            .wait_until(&mut queue, deadline)
+                            .timed_out() =>
+                    {
+                        break;
+                    }
+                    Some(_) => {}
+                    None => journal.work_arrived.wait(&mut queue),
+                }
+            }
+            let chunks: Vec<_> = queue
+                .chunks
+                .iter()
+                .map(|queued| queued.chunk.clone())
+                .collect();
+            let (chores, closing) = (std::mem::take(&mut queue.chores), queue.closing);
+            drop(queue);
+
+            let committed = self.commit(&chunks);
+            chores
+                .into_iter()
+                .for_each(|chore| chore(&mut self.connection));
+            match committed {
+                Err(cause) if closing => {
+                    let count: u64 = chunks.iter().map(|chunk| chunk.count).sum();
+                    return Err(cause.context(format!(
+                        "{count} unacknowledged events could not be written"
+                    )));
+                }
+                Err(cause) => self.recover_from(&cause),
+                Ok(()) if closing => return Ok(()),
+                Ok(()) if !chunks.is_empty() => {
+                    quiet_at = Some(Instant::now() + self.longest_repeat_window + RETRY_AFTER)
+                }
+                Ok(()) if quiet_at.take_if(|at| *at <= Instant::now()).is_some() => {
+                    self.note_quiet()
+                }
+                Ok(()) => {}
+            }
+        }
+    }
+
+    fn commit(&mut self, chunks: &[Arc<Chunk>]) -> Result<()> {
+        let Some(last) = chunks.last().map(|chunk| chunk.last()) else {
+            return Ok(());
+        };
+        let started = Instant::now();
+        let transaction = self.connection.transaction()?;
+        // A commit whose fsync failed may have reached the disk all the same.
+        let mut insert =
+            transaction.prepare_cached("INSERT OR REPLACE INTO chunk VALUES (?1, ?2, ?3)")?;
+        for chunk in chunks {
+            insert.execute((chunk.first, chunk.count, &chunk.records))?;
+        }
+        drop(insert);
+        transaction.commit()?;
+
+        self.journal.durable.send_replace(last.seq());
+        let mut queue = self.journal.queue.lock();
+        queue.chunks.drain(..chunks.len());
+        queue.bytes -= chunks
+            .iter()
+            .map(|chunk| chunk.records.len())
+            .sum::<usize>();
+        drop(queue);
+        self.journal
+            .commit_seconds
+            .observe(started.elapsed().as_secs_f64());
+        self.journal.trouble.clear();
+        Ok(())
+    }
+
+    fn recover_from(&mut self, cause: &anyhow::Error) {
+        let remedy = if is_disk_full(cause) {
+            make_room(&mut self.connection, &self.data);
+            "free some space"
+        } else {
+            "check the disk"
+        };
+        self.journal.trouble.report(format!(
+            "{}: {cause}; {remedy}",
+            self.data.join(FORMAT.file_name).display()
+        ));
+        std::thread::sleep(RETRY_AFTER);
+    }
+
+    /// Lets the next run know that no repeat window was open when this one ended.
+    fn note_quiet(&self) {
+        let last = self.journal.durable_position();
+        let update = "UPDATE stream SET quiet_after = ?1 WHERE number = ?2";
+        if let Err(cause) = self
+            .connection
+            .execute(update, (last.seq(), last.stream_number()))
+        {
+            tracing::debug!("cannot note a pause: {cause}");
+        }
+        keep_reserve(&self.data);
+    }
+}

@@ -1,0 +1,161 @@
+//! The replica: what this hub has been told of parcels, and its sort plan. Downloads and imports write it; scans never
+//! do.
+
+mod write;
+
+use anyhow::Result;
+use hubline_parcel::{Rule, TrackingNumber};
+use hubline_service::data_dir::DataDir;
+use hubline_service::sqlite::Format;
+use hubline_sync::ReplicaRow;
+use hubline_sync::messages::ChangeCursor;
+use prost::Message;
+use rusqlite::{Connection, Row};
+
+pub const FORMAT: Format = Format {
+    file_name: "replica.db",
+    migrations: &[include_str!("001.sql")],
+};
+
+pub struct Replica(Connection);
+
+/// A parcel from both sources.
+#[derive(Default)]
+struct Sources {
+    downloaded: Option<ReplicaRow>,
+    imported: Option<ReplicaRow>,
+}
+
+impl Sources {
+    /// From a row that starts with `downloaded, imported`.
+    fn read(row: &Row<'_>) -> Result<Self> {
+        let column = |index| {
+            anyhow::Ok(
+                row.get_ref(index)?
+                    .as_blob_or_null()?
+                    .map(ReplicaRow::decode)
+                    .transpose()?,
+            )
+        };
+        Ok(Self {
+            downloaded: column(0)?,
+            imported: column(1)?,
+        })
+    }
+
+    fn find(connection: &Connection, number: &TrackingNumber) -> Result<Self> {
+        let mut select = connection
+            .prepare_cached("SELECT downloaded, imported FROM parcel WHERE tracking_number = ?1")?;
+        let found = select.query_and_then([number.as_str()], Self::read)?.next();
+        Ok(found.transpose()?.unwrap_or_default())
+    }
+
+    fn has_details(&self) -> bool {
+        self.downloaded
+            .iter()
+            .chain(&self.imported)
+            .any(|row| row.details.is_some())
+    }
+
+    /// Details imported here lie over the cloud's.
+    fn merged(self) -> Option<ReplicaRow> {
+        match (self.downloaded, self.imported) {
+            (
+                Some(row),
+                Some(ReplicaRow {
+                    details: Some(imported),
+                    ..
+                }),
+            ) => Some(ReplicaRow {
+                details: Some(row.details.unwrap_or_default().updated(&imported)),
+                ..row
+            }),
+            (downloaded, imported) => downloaded.or(imported),
+        }
+    }
+}
+
+impl Replica {
+    pub fn open(data: &DataDir) -> Result<Self> {
+        FORMAT.open(data).map(Self)
+    }
+
+    fn setting<T: rusqlite::types::FromSql>(&self, select: &str) -> Result<T> {
+        Ok(self
+            .0
+            .prepare_cached(select)?
+            .query_row([], |row| row.get(0))?)
+    }
+
+    /// How many parcels' details are known.
+    pub fn parcels(&self) -> Result<u64> {
+        self.setting("SELECT parcels FROM replica")
+    }
+
+    pub fn revision(&self) -> Result<i64> {
+        self.setting("SELECT coalesce(max(revision), 0) FROM parcel")
+    }
+
+    pub fn cursor(&self) -> Result<ChangeCursor> {
+        Ok(ChangeCursor::decode(
+            &self.setting::<Vec<u8>>("SELECT cursor FROM replica")?[..],
+        )?)
+    }
+
+    pub fn sort_plan_version(&self) -> Result<u64> {
+        self.setting("SELECT sort_plan_version FROM replica")
+    }
+
+    pub fn sort_plan(&self) -> Result<Vec<Rule>> {
+        Ok(serde_json::from_str(
+            &self.setting::<String>("SELECT sort_plan FROM replica")?,
+        )?)
+    }
+
+    pub fn sort_plan_rules(&self) -> Result<u64> {
+        self.setting("SELECT json_array_length(sort_plan) FROM replica")
+    }
+
+    pub fn get(&self, number: &TrackingNumber) -> Result<Option<ReplicaRow>> {
+        Ok(Sources::find(&self.0, number)?.merged())
+    }
+
+    /// Visits parcels, the most lately changed first, for as long as `visit` returns true.
+    pub fn each_newest_first(
+        &self,
+        mut visit: impl FnMut(TrackingNumber, ReplicaRow) -> bool,
+    ) -> Result<()> {
+        let mut select = self.0.prepare(
+            "SELECT downloaded, imported, tracking_number FROM parcel ORDER BY revision DESC",
+        )?;
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            if let Some(parcel) = Sources::read(row)?.merged()
+                && !visit(row.get_ref(2)?.as_str()?.parse()?, parcel)
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Up to `limit` parcels written after `revision`, which is moved past them. `None` is a removal.
+    pub fn changed_after(
+        &self,
+        revision: &mut i64,
+        limit: usize,
+    ) -> Result<Vec<(TrackingNumber, Option<ReplicaRow>)>> {
+        let mut select = self.0.prepare_cached(
+            "SELECT downloaded, imported, tracking_number, revision FROM parcel
+             WHERE revision > ?1 ORDER BY revision LIMIT ?2",
+        )?;
+        let changes = select.query_and_then((*revision, limit), |row| {
+            *revision = row.get(3)?;
+            Ok((
+                row.get_ref(2)?.as_str()?.parse()?,
+                Sources::read(row)?.merged(),
+            ))
+        })?;
+        changes.collect()
+    }
+}

@@ -1,0 +1,264 @@
+//! Cuts a byte stream into frames: ended by CR, LF or CRLF, or wrapped in STX and ETX.
+//!
+//! Devices mix the two (`STX code CR LF ETX`, `STX code CR LF`), and noise holds all four bytes. The rules below keep
+//! one frame to one reply and never let noise swallow the scan after it.
+
+use crate::Frame;
+
+pub const MAX_FRAME_BYTES: usize = 8 * 1024;
+
+const STX: u8 = 0x02;
+const ETX: u8 = 0x03;
+/// Text this long between an STX and an ETX is a frame, whatever came before it. Noise almost never makes one.
+const MIN_RECOVERED_BYTES: usize = 6;
+const ISO_15434_HEADER: &[u8] = b"[)>";
+
+#[derive(Default)]
+pub struct Framer {
+    /// The bytes since the frame began, or since its last STX, up to the limit.
+    body: Vec<u8>,
+    body_len: usize,
+    /// `body` holds bytes that no text has.
+    body_is_binary: bool,
+    /// The bytes of this frame that came before `body`: not zero only if an STX turned up inside it.
+    stray_len: usize,
+    /// The frame began with STX.
+    wrapped: bool,
+    /// A line end has just closed a wrapped frame, so an ETX now is only its tail.
+    etx_may_follow: bool,
+    /// This device closes its frames with ETX, so a line end inside one is data.
+    sends_etx: bool,
+}
+
+fn is_text(byte: u8) -> bool {
+    // GS, RS and the like separate fields in 2D codes.
+    matches!(byte, b' '..=b'~' | b'\t' | b'\r' | b'\n' | 0x04 | 0x1c..=0x1f)
+}
+
+impl Framer {
+    /// Any split of the same bytes gives the same frames.
+    pub fn feed(&mut self, mut bytes: &[u8], mut emit: impl FnMut(Frame<'_>)) {
+        while let Some(index) = bytes
+            .iter()
+            .position(|byte| matches!(*byte, STX | ETX | b'\r' | b'\n'))
+        {
+            self.push(&bytes[..index]);
+            match bytes[index] {
+                STX => self.on_stx(),
+                ETX => self.on_etx(&mut emit),
+                line_end => self.on_line_end(line_end, &mut emit),
+            }
+            bytes = &bytes[index + 1..];
+        }
+        self.push(bytes);
+    }
+
+    /// Whether a disconnection now would cut a frame in half.
+    pub fn is_mid_frame(&self) -> bool {
+        self.wrapped || !self.is_blank()
+    }
+
+    /// Padding between frames: some devices follow CR with NUL.
+    fn is_blank(&self) -> bool {
+        self.stray_len == 0
+            && self.body_len <= 2
+            && self
+                .body
+                .iter()
+                .all(|byte| matches!(byte, 0 | b' ' | b'\t'))
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        let kept = &bytes[..bytes.len().min(MAX_FRAME_BYTES + 2 - self.body.len())];
+        self.body.extend_from_slice(kept);
+        self.body_len = self.body_len.saturating_add(bytes.len());
+        self.body_is_binary |= !kept.iter().copied().all(is_text);
+    }
+
+    fn on_stx(&mut self) {
+        if self.is_blank() {
+            self.wrapped = true;
+        } else {
+            self.stray_len = self.stray_len.saturating_add(self.body_len) + 1;
+        }
+        self.clear_body();
+    }
+
+    fn on_etx(&mut self, emit: &mut impl FnMut(Frame<'_>)) {
+        if self.stray_len > 0 && !self.body_is_binary && self.body_len >= MIN_RECOVERED_BYTES {
+            emit(Frame::Unfinished {
+                len: self.stray_len - 1,
+            });
+            (self.stray_len, self.wrapped) = (0, true);
+        }
+        if self.wrapped || (self.etx_may_follow && !self.is_blank() && !self.body_is_binary) {
+            self.sends_etx |= !self.body_is_binary && self.stray_len == 0;
+            self.finish(emit);
+        } else if self.etx_may_follow && self.is_blank() {
+            (self.sends_etx, self.etx_may_follow) = (true, false);
+        } else {
+            self.push(&[ETX]);
+        }
+    }
+
+    fn on_line_end(&mut self, line_end: u8, emit: &mut impl FnMut(Frame<'_>)) {
+        let is_2d_label = || {
+            self.body
+                .windows(3)
+                .take(4)
+                .any(|start| start == ISO_15434_HEADER)
+        };
+        let awaits_etx = self.sends_etx || (is_2d_label() && self.body.last() != Some(&0x04));
+        if self.wrapped && awaits_etx {
+            self.push(&[line_end]);
+        } else if self.is_mid_frame() {
+            let was_wrapped = self.wrapped || self.stray_len > 0;
+            self.finish(emit);
+            self.etx_may_follow = was_wrapped;
+        } else {
+            self.clear_body();
+        }
+    }
+
+    fn finish(&mut self, emit: &mut impl FnMut(Frame<'_>)) {
+        let start = self
+            .body
+            .iter()
+            .position(|&byte| byte != 0)
+            .unwrap_or(0)
+            .min(1);
+        let code = self.body[start..].trim_ascii();
+        let len = self.stray_len.saturating_add(self.body_len) - (self.body.len() - code.len());
+        emit(
+            if len > MAX_FRAME_BYTES || self.body_len > self.body.len() {
+                Frame::Oversized {
+                    len: self.stray_len.saturating_add(self.body_len),
+                }
+            } else if self.stray_len > 0 {
+                Frame::Unfinished { len }
+            } else if code.is_empty() || code.eq_ignore_ascii_case(b"NoRead") {
+                Frame::NoRead
+            } else {
+                Frame::Code(code)
+            },
+        );
+        self.clear_body();
+        (self.stray_len, self.wrapped, self.etx_may_follow) = (0, false, false);
+    }
+
+    fn clear_body(&mut self) {
+        self.body.clear();
+        (self.body_len, self.body_is_binary) = (0, false);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn frames_of<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
+        let (mut framer, mut frames) = (Framer::default(), Vec::new());
+        for piece in pieces {
+            framer.feed(piece, |frame| {
+                frames.push(match frame {
+                    Frame::Code(code) => code.escape_ascii().to_string(),
+                    Frame::NoRead => "<no read>".into(),
+                    Frame::Oversized { .. } => "<oversized>".into(),
+                    Frame::Unfinished { .. } => "<unfinished>".into(),
+                });
+            });
+        }
+        frames.extend(framer.is_mid_frame().then(|| "<half>".into()));
+        frames
+    }
+
+    fn frames(bytes: &[u8]) -> Vec<String> {
+        frames_of([bytes])
+    }
+
+    #[test]
+    fn every_usual_framing_gives_one_frame_a_code() {
+        let framings = [
+            "{}\r",
+            "{}\n",
+            "{}\r\n",
+            "{}\r\0",
+            "\r\n{}\r\n",
+            "\x02{}\x03",
+            "\x02{}\r\n\x03",
+            "\x02{}\x03\r\n",
+            "\x02{}\r\n",
+        ];
+        for framing in framings {
+            let bytes = ["CODE01", "noREAD", "CODE03"]
+                .map(|code| framing.replace("{}", code))
+                .concat();
+            assert_eq!(
+                frames(bytes.as_bytes()),
+                ["CODE01", "<no read>", "CODE03"],
+                "{framing:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_wrapped_2d_label_keeps_its_line_ends() {
+        assert_eq!(
+            frames(b"\x02[)>\x1e07A\rB\x1e\x04\x03"),
+            [r"[)>\x1e07A\rB\x1e\x04"]
+        );
+        assert_eq!(frames(b"\x02A\x03\x02B\nC\x03"), ["A", r"B\nC"]);
+    }
+
+    #[test]
+    fn an_empty_wrapped_frame_is_a_no_read() {
+        assert_eq!(frames(b"\x02\x03\n\n"), ["<no read>"]);
+    }
+
+    #[test]
+    fn a_frame_over_the_limit_is_one_frame_and_the_next_is_read() {
+        let longest = "7".repeat(MAX_FRAME_BYTES);
+        assert_eq!(
+            frames(format!("{longest}\r\n").as_bytes()),
+            [longest.as_str()]
+        );
+        for excess in ["7", &longest.repeat(100)] {
+            let bytes = format!("{longest}{excess}\r\nA\r\n\x02{longest}{excess}\x03\x02B\x03");
+            assert_eq!(
+                frames(bytes.as_bytes()),
+                ["<oversized>", "A", "<oversized>", "B"]
+            );
+        }
+    }
+
+    #[test]
+    fn a_frame_that_lost_its_end_does_not_spoil_the_next() {
+        assert_eq!(frames(b"\x02COD\x02CODE02\x03"), ["<unfinished>", "CODE02"]);
+        assert_eq!(
+            frames(b"\xff\xfe\x02CODE02\x03COD"),
+            ["<unfinished>", "CODE02", "<half>"]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_split_gives_the_same_frames(
+            bytes in prop::collection::vec(prop::sample::select(&b"\x02\x03\r\n\0\xffAAAAAA [)>"[..]), 0..80),
+            piece_len in 1..9usize,
+        ) {
+            prop_assert_eq!(frames_of(bytes.chunks(piece_len)), frames(&bytes));
+        }
+
+        #[test]
+        fn a_line_of_noise_is_one_frame_and_the_next_is_read(noise in prop::collection::vec(any::<u8>(), 0..600)) {
+            let noise: Vec<_> = noise.into_iter().filter(|byte| !matches!(byte, b'\r' | b'\n')).collect();
+            let frames = frames(&[b"\xff", &noise[..], b"\r\nCODE01\r\n"].concat());
+            prop_assert_eq!(&frames[1..], ["CODE01"]);
+        }
+    }
+}

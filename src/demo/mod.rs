@@ -1,0 +1,217 @@
+//! `hubline demo`: the real cloud and two real gateways in one process, fed by simulated scanners. It writes ordinary
+//! configuration files, so every other command can be tried on it.
+
+mod hub;
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use hubline_cloud::{Reach, Store};
+use hubline_service::data_dir::DataDir;
+use hubline_service::process::{blocking, shutdown_on_signal};
+use hubline_service::secret;
+use hubline_sim::network::{Hub, Network, Scan, Wave};
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::Instrument;
+
+use self::hub::{Conveyor, DemoHub};
+
+static HUBS: [Hub; 2] = [
+    Hub {
+        code: "HUB-FRA-01",
+        postcodes: 60_000..66_000,
+    },
+    Hub {
+        code: "HUB-BER-01",
+        postcodes: 10_000..15_000,
+    },
+];
+const PARCELS_A_WAVE: u32 = 300;
+const WAVE: Duration = Duration::from_mins(1);
+/// A manifest reaches the hubs this long before its parcels do.
+const MANIFEST_LEAD: Duration = Duration::from_secs(1);
+const KAFKA_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Args)]
+pub struct Demo {
+    /// Keep the data and configuration here [default: a temporary folder, removed at the end]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Use this Kafka as the event log, as in 127.0.0.1:9092
+    #[arg(long, value_name = "BROKERS")]
+    kafka: Option<String>,
+    /// Not available: this version keeps its store in SQLite
+    #[arg(long, value_name = "URL", hide = true)]
+    database: Option<String>,
+}
+
+impl Demo {
+    pub async fn run(self) -> Result<()> {
+        if self.database.is_some() {
+            bail!("this version keeps its store in SQLite only; leave --database out");
+        }
+        let shutdown = shutdown_on_signal()?;
+        let temporary = tempfile::Builder::new().prefix("hubline-demo-").tempdir()?;
+        let folder = self.data_dir.as_deref().unwrap_or(temporary.path());
+        let _lock = claim(folder)?;
+
+        let address = free_address(9090)?;
+        let store = Arc::new(Store::open(cloud_config(
+            folder,
+            address,
+            self.kafka.as_deref(),
+        )?)?);
+        let cloud = hubline_cloud::Daemon::start(&store).await?;
+        let mut hubs = Vec::new();
+        let running = shutdown.run_until_cancelled(async {
+            wait_until_ready(&cloud).await?;
+            for (hub, port) in HUBS.iter().zip(8080..) {
+                let starting = DemoHub::start(
+                    folder,
+                    hub,
+                    port,
+                    address,
+                    store.add_hub(hub.code.parse()?)?,
+                );
+                hubs.push(
+                    starting
+                        .instrument(tracing::error_span!("hub", code = %hub.code))
+                        .await?,
+                );
+            }
+            let key = store.add_key(&format!("demo {}", hubline_service::now()), &Reach::All)?;
+            run_belts(folder, &store, &hubs, |parcel| {
+                announce(folder, &cloud.url, &hubs, &key, parcel)
+            })
+            .await
+        });
+        let outcome = running.await.unwrap_or(Ok(()));
+        for hub in hubs {
+            hub.stop().await?;
+        }
+        cloud.stop().await;
+        outcome
+    }
+}
+
+/// The demo overwrites configuration files and adds made-up parcels, so it keeps out of a real installation.
+fn claim(folder: &Path) -> Result<hubline_service::data_dir::DaemonLock> {
+    const MARKER: &str = "demo.txt";
+    let data = DataDir::create(folder)?;
+    let in_use = ["cloud.toml", "cloud-data"]
+        .into_iter()
+        .chain(HUBS.iter().map(|hub| hub.code))
+        .any(|name| data.join(name).exists());
+    ensure!(
+        !in_use || data.join(MARKER).exists(),
+        "{} holds another installation; give the demo its own folder",
+        folder.display()
+    );
+    let lock = data.lock()?;
+    data.write(
+        MARKER,
+        "Made by `hubline demo`. Its parcels are simulated.\n",
+    )?;
+    Ok(lock)
+}
+
+/// The usual port if it is free, else any.
+fn free_address(usual_port: u16) -> Result<SocketAddr> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, usual_port))
+        .or_else(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
+    Ok(listener?.local_addr()?)
+}
+
+fn cloud_config(
+    folder: &Path,
+    address: SocketAddr,
+    kafka: Option<&str>,
+) -> Result<hubline_cloud::Config> {
+    let kafka = kafka
+        .map(|brokers| format!("kafka = {brokers:?}\n"))
+        .unwrap_or_default();
+    let path = folder.join("cloud.toml");
+    std::fs::write(
+        &path,
+        format!("data_dir = \"cloud-data\"\nlisten = \"{address}\"\n{kafka}"),
+    )?;
+    hubline_cloud::Config::load(&path)
+}
+
+async fn wait_until_ready(cloud: &hubline_cloud::Daemon) -> Result<()> {
+    let waiting = async {
+        while !cloud.is_ready() {
+            sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(KAFKA_PATIENCE, waiting)
+        .await
+        .ok()
+        .context("Kafka is not ready; check --kafka, or leave it out")
+}
+
+/// Never ends by itself. `started` is called once, with a parcel that can be tracked.
+async fn run_belts(
+    folder: &Path,
+    store: &Arc<Store>,
+    hubs: &[DemoHub],
+    started: impl FnOnce(&str),
+) -> Result<()> {
+    let mut network = Network::new(&HUBS, u64::from_le_bytes(secret::random()));
+    let (mut started, mut waves) = (Some(started), tokio::task::JoinSet::new());
+    loop {
+        let Wave {
+            manifest,
+            scans,
+            flawless,
+        } = network.wave(PARCELS_A_WAVE, WAVE);
+        let (store, path) = (store.clone(), folder.join("shipments.csv"));
+        std::fs::write(&path, manifest)?;
+        blocking(move || store.import_shipments(&path)).await?;
+        if let Some(started) = started.take() {
+            started(&flawless);
+        }
+        waves.spawn(play(
+            scans,
+            hubs.iter().map(|hub| hub.conveyor.clone()).collect(),
+        ));
+        sleep(WAVE).await;
+        while waves.try_join_next().is_some() {}
+    }
+}
+
+async fn play(scans: Vec<Scan>, conveyors: Vec<Conveyor>) {
+    let start = Instant::now() + MANIFEST_LEAD;
+    for Scan {
+        at,
+        hub,
+        station,
+        text,
+    } in scans
+    {
+        sleep_until(start + at).await;
+        conveyors[hub].pass(station, text);
+    }
+}
+
+fn announce(folder: &Path, cloud_url: &str, hubs: &[DemoHub], key: &str, parcel: &str) {
+    println!("\nHubline is running, with simulated parcels. Ctrl-C stops it.\n");
+    for (hub, running) in HUBS.iter().zip(hubs) {
+        println!("  {}  {}/", hub.code, running.board_url());
+    }
+    println!("  Cloud API   {cloud_url}/openapi.json\n");
+    println!("Follow a parcel from one hub to the other; the trip takes 15 seconds:\n");
+    println!("  curl -s -H 'Authorization: Bearer {key}' {cloud_url}/v2/shipments/{parcel}\n");
+    println!(
+        "Cut a hub's link on its page, and watch the backlog grow and drain. Commands work too:\n"
+    );
+    let program = std::env::args().next().unwrap_or_default();
+    println!(
+        "  {program} gateway status --config {}\n",
+        folder.join(HUBS[0].code).join("hub.toml").display()
+    );
+}

@@ -1,0 +1,65 @@
+//! The `hubline` binary: argument parsing, and nothing else.
+
+#[cfg(all(feature = "gateway", feature = "cloud", feature = "sim"))]
+mod demo;
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// The scan system of a parcel network
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Run a cloud, two hubs and simulated conveyors on this machine
+    #[cfg(all(feature = "gateway", feature = "cloud", feature = "sim"))]
+    Demo(demo::Demo),
+    /// The gateway of one hub
+    #[cfg(feature = "gateway")]
+    Gateway(hubline_gateway::cli::Cli),
+    /// The cloud that hubs sync with
+    #[cfg(feature = "cloud")]
+    Cloud(hubline_cloud::cli::Cli),
+}
+
+impl Command {
+    async fn run(self) -> Result<()> {
+        match self {
+            #[cfg(all(feature = "gateway", feature = "cloud", feature = "sim"))]
+            Self::Demo(demo) => demo.run().await,
+            #[cfg(feature = "gateway")]
+            Self::Gateway(cli) => cli.run().await,
+            #[cfg(feature = "cloud")]
+            Self::Cloud(cli) => cli.run().await,
+        }
+    }
+}
+
+fn run(command: Command) -> Result<()> {
+    hubline_service::process::start_logging()?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command.run());
+    // What had to finish has been waited for.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // As in `hubline gateway events | head`.
+        Err(error)
+            if error
+                .downcast_ref()
+                .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("hubline: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! What a reply promises, with the daemon's own fsync held back or failed.
+
+use std::time::Duration;
+
+use crate::rig::*;
+
+/// Many times what a reply takes. A slow machine can only make these tests pass wrongly, never fail.
+const A_WHILE: Duration = Duration::from_millis(700);
+
+fn faulty(mut hub: Hub) -> (Hub, Faults) {
+    let faults = Faults::install(&mut hub);
+    hub.start();
+    (hub, faults)
+}
+
+#[test]
+fn no_reply_leaves_before_its_fsync_returns() {
+    let (hub, faults) = faulty(Hub::new("A", ""));
+    let (mut belt, mut resending) = (hub.inbound(), hub.inbound());
+    for number in numbers(3) {
+        faults.begin("stall");
+        belt.send(format!("{number}\r\n"));
+        eventually(true, || faults.has_stalled());
+        resending.send(format!("{number}\r\n"));
+        assert!(
+            belt.is_silent_for(A_WHILE),
+            "answered while its fsync had not returned"
+        );
+        assert!(
+            resending.is_silent_for(A_WHILE / 10),
+            "a repeat was answered before its original was durable"
+        );
+        faults.end("stall");
+        assert_eq!(belt.reply().unwrap(), format!("{number},unknown,REJECT"));
+        assert_eq!(
+            resending.reply().unwrap(),
+            format!("{number},repeat,REJECT")
+        );
+    }
+    assert_eq!(hub.events().len(), 3);
+}
+
+#[test]
+fn a_scan_that_was_durable_but_unanswered_at_a_crash_is_not_doubled_by_its_resend() {
+    let (mut hub, faults) = faulty(Hub::new("A", ""));
+    let [first, second] = &numbers(2)[..] else {
+        panic!()
+    };
+    let mut belt = hub.inbound();
+    belt.scan(first);
+    faults.begin("stall");
+    belt.send(format!("{second}\r\n"));
+    eventually(true, || faults.has_stalled());
+    hub.kill();
+    faults.end("stall");
+    assert_eq!(belt.reply(), None);
+    hub.start();
+    assert_eq!(hub.inbound().verdict(second), "repeat");
+    assert_eq!(column(&hub.events(), "tracking_number"), [first, second]);
+}
+
+#[test]
+fn a_sorter_gets_its_chute_from_a_stalled_disk_and_that_is_counted() {
+    let port = free_port();
+    let (hub, faults) = faulty(Hub::new(
+        "A",
+        &scanner(
+            "sorter",
+            "sort",
+            &format!("listen = \"127.0.0.1:{port}\"\ndeadline_ms = 50"),
+        ),
+    ));
+    faults.begin("stall");
+    assert_eq!(Belt::connect(port).scan_all(&numbers(100), drop).len(), 100);
+    assert_eq!(
+        metric(
+            &hub.url,
+            r#"hubline_replies_ahead_of_disk_total{scanner="sorter"}"#
+        ),
+        100
+    );
+    faults.end("stall");
+    eventually(100, || hub.events().len());
+}
+
+#[test]
+fn a_failing_disk_withholds_replies_keeps_uplinking_and_recovers_by_itself() {
+    let cloud = Cloud::started(&Log::Embedded);
+    let (hub, faults) = faulty(Hub::enrolled("A", &cloud));
+    let (numbers, mut belt) = (numbers(3), hub.inbound());
+    belt.scan(&numbers[0]);
+    for (fault, sent) in [("failing-sync", 2), ("full", 3)] {
+        faults.begin(fault);
+        belt.send(format!("{}\r\n", numbers[sent - 1]));
+        eventually(sent, || cloud.scans().len());
+        assert!(belt.is_silent_for(A_WHILE));
+        assert_eq!(fetch(http().get(format!("{}/healthz", hub.url))).0, 503);
+        assert_eq!(metric(&hub.url, "hubline_journal_failing"), 1);
+        faults.end(fault);
+        assert_eq!(
+            belt.reply().unwrap(),
+            format!("{},unknown,REJECT", numbers[sent - 1])
+        );
+    }
+    assert!(hub.log().contains("using the reserve"));
+    assert_eq!(hub.events(), cloud.scans());
+}
+
+#[test]
+fn a_hub_whose_clock_is_years_ahead_sorts_as_usual_and_its_events_get_true_times() {
+    let mut cloud = Cloud::started(&Log::Embedded);
+    let (numbers, mut hub) = (numbers(1), Hub::enrolled("A", &cloud));
+    cloud.import("shipments", &manifest(&numbers));
+    hub.import("shipments", &manifest(&numbers));
+    cloud.stop();
+    let faults = Faults::install(&mut hub);
+    faults.begin("two-years-ahead");
+    let mut moments = vec![hubline_service::now()];
+    for belt in [Hub::inbound, Hub::outbound] {
+        hub.kill();
+        hub.start();
+        assert_eq!(belt(&hub).verdict(&numbers[0]), "ok");
+        moments.push(hubline_service::now());
+    }
+    cloud.start();
+    eventually("in_transit", || {
+        cloud.track(&numbers[0])["current_status"].clone()
+    });
+
+    let (scans, slack) = (cloud.scans(), Duration::from_secs(30));
+    assert_eq!(
+        scans
+            .iter()
+            .map(|scan| &scan["time_uncertain"])
+            .collect::<Vec<_>>(),
+        [true, false]
+    );
+    for (time, span) in column(&scans, "occurred_at")
+        .into_iter()
+        .zip(moments.windows(2))
+    {
+        assert!(
+            ((span[0] - slack).to_string()..(span[1] + slack).to_string())
+                .contains(&time.to_owned()),
+            "{time}"
+        );
+    }
+    assert!(
+        column(&scans, "recorded_at")[0]
+            > &*(moments[0] + Duration::from_hours(24 * 700)).to_string()
+    );
+}

@@ -1,0 +1,18 @@
+//! Whole-system tests, through the real binary. Those that need Kafka are ignored unless asked for:
+//!
+//! ```sh
+//! export $(tests/services start) && cargo test --workspace -- --ignored
+//! ```
+
+#![allow(clippy::unwrap_used, reason = "all of this is test code")]
+
+mod configuration;
+mod demo;
+mod disk_faults;
+mod exactly_once;
+mod kafka;
+mod rig;
+mod scanning;
+mod sync;
+mod tracking;
+mod trust;
