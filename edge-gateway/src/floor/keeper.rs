@@ -16,6 +16,7 @@ use super::disk::Disk;
 use super::parcel::LocalStep;
 use crate::journal::{Position, Reader, Stream};
 
+const NICENESS: i32 = 10;
 const TICK: Duration = Duration::from_millis(250);
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(5);
 const TIDY_EVERY: Duration = Duration::from_hours(1);
@@ -39,6 +40,8 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn run(mut self, shutdown: &Shutdown) {
+        // On Linux this is the thread's own priority. It leaves a small machine's cores to the belt and the journal.
+        rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS).ok();
         let trouble = Trouble::new("local state");
         let (mut checkpointed_at, mut tidied_at) = (Instant::now(), Instant::now());
         while !shutdown.is_cancelled() {

@@ -1,5 +1,6 @@
 //! The parcels that decisions are made from, packed, and bounded in number.
 
+use std::hash::BuildHasher;
 use std::sync::{Arc, Weak};
 
 use foldhash::HashSet;
@@ -8,6 +9,7 @@ use hubline_parcel::{
     Verdict,
 };
 use indexmap::IndexMap;
+use indexmap::map::RawEntryApiV1;
 
 use super::names::{NameId, Names};
 use super::parcel::{LocalStep, Parcel};
@@ -122,6 +124,24 @@ impl Memory {
         self.parcels
             .get(number)
             .map(|packed| self.names.unpack(packed))
+    }
+
+    /// Looks many numbers up in a tight loop, so that the processor waits for their cache lines together and not one
+    /// by one in the middle of each decision.
+    pub fn warm<'a>(&self, numbers: impl Iterator<Item = &'a TrackingNumber>) {
+        let hashes: Vec<_> = numbers
+            .map(|number| self.parcels.hasher().hash_one(number))
+            .collect();
+        let indexes: Vec<_> = hashes
+            .iter()
+            .filter_map(|&hash| self.parcels.raw_entry_v1().index_from_hash(hash, |_| true))
+            .collect();
+        for (number, packed) in indexes
+            .into_iter()
+            .filter_map(|index| self.parcels.get_index(index))
+        {
+            std::hint::black_box((number.as_str().len(), packed.status, packed.through));
+        }
     }
 
     pub fn has_details(&self, number: &TrackingNumber) -> bool {

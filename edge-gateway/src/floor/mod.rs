@@ -188,6 +188,7 @@ impl Floor {
         let mut last = tail.last;
         live.windows[lane].advance(moment);
         live.records.clear();
+        live.parcels.warm(reads.iter().filter_map(Read::candidate));
         for read in reads {
             let number = read.parcel(|number| live.parcels.has_details(number));
             if let Some(chute) = number.and_then(|number| live.windows[lane].fold(number, moment)) {
