@@ -90,7 +90,7 @@ fn upper(text: &str) -> CompactString {
 }
 
 fn lower(text: &str) -> CompactString {
-    CompactString::from_str_to_lowercase(text.trim())
+    CompactString::from_str_to_lowercase(text.trim().trim_end_matches(['.', ' ']))
 }
 
 /// In capitals, without the spaces and dashes that people put between groups.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
@@ -96,10 +97,16 @@ pub fn spawn_worker(
     })
 }
 
-/// The trouble of something that keeps retrying. It is logged when it changes, and not on every try.
+/// The trouble of something that keeps retrying. It is logged when it begins and ends, and a change of cause at most
+/// once a minute: a dead link fails in a slightly different way each time.
 pub struct Trouble {
     subject: String,
-    current: parking_lot::Mutex<Option<String>>,
+    current: parking_lot::Mutex<Option<Reported>>,
+}
+
+struct Reported {
+    cause: String,
+    logged_at: Instant,
 }
 
 impl Trouble {
@@ -112,8 +119,21 @@ impl Trouble {
 
     pub fn report(&self, cause: impl Display) {
         let cause = format!("{cause:#}");
-        if self.current.lock().replace(cause.clone()).as_ref() != Some(&cause) {
-            tracing::warn!("{}: {cause}", self.subject);
+        let mut current = self.current.lock();
+        match &mut *current {
+            Some(known)
+                if known.cause == cause || known.logged_at.elapsed() < Duration::from_mins(1) =>
+            {
+                known.cause = cause
+            }
+            _ => {
+                *current = Some(Reported {
+                    cause: cause.clone(),
+                    logged_at: Instant::now(),
+                });
+                drop(current);
+                tracing::warn!("{}: {cause}", self.subject);
+            }
         }
     }
 
@@ -124,6 +144,9 @@ impl Trouble {
     }
 
     pub fn current(&self) -> Option<String> {
-        self.current.lock().clone()
+        self.current
+            .lock()
+            .as_ref()
+            .map(|reported| reported.cause.clone())
     }
 }

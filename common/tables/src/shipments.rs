@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use hubline_parcel::{Details, Owner, TrackingNumber};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::table::{Columns, Row, Table};
 
@@ -110,7 +111,7 @@ fn parse(row: &Row<'_>) -> Result<ShipmentRow> {
                 text.chars().count() <= MAX_RECIPIENT_CHARS,
                 "{column}: longer than {MAX_RECIPIENT_CHARS} characters"
             );
-            recipient.push((field, text.to_owned()));
+            recipient.push((field, text.nfc().collect()));
         }
     }
     let details = Details {
@@ -167,6 +168,11 @@ mod tests {
         let latin_1 = CLEAN.chars().map(|c| c as u8);
         for bytes in [
             saved.into(),
+            CLEAN
+                .replace("01067", "01067.0")
+                .replace('ä', "a\u{308}")
+                .replace("BER", "ＢＥＲ")
+                .into(),
             format!("\u{feff}{CLEAN}").into_bytes(),
             utf_16.collect(),
             latin_1.collect(),

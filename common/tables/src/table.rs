@@ -1,5 +1,6 @@
 //! Finds the header of a CSV file, and walks its rows.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek};
@@ -10,6 +11,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use csv::StringRecord;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use unicode_normalization::UnicodeNormalization;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_ROWS_ABOVE_HEADER: usize = 50;
@@ -229,6 +231,14 @@ impl Table {
     }
 }
 
+/// The digits of `10115.0`, which is how data tools export a column of numbers that has empty cells. Past 15 digits
+/// they would have been rounded.
+pub(crate) fn whole_number(cell: &str) -> Option<&str> {
+    cell.strip_suffix(".0").filter(|digits| {
+        (1..=15).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit())
+    })
+}
+
 fn decoder_for(mut file: &File) -> Result<DecodeReaderBytesBuilder> {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     let mut buffer = vec![0; 1 << 20];
@@ -321,7 +331,18 @@ impl Row<'_> {
             !rounded,
             "{column}: a spreadsheet has rounded {cell} and lost its digits; format the column as text and export again"
         );
+        // Full-width letters and decomposed accents would make a second name that looks like the first.
+        let cell: Cow<'_, str> = if cell.is_ascii() {
+            cell.into()
+        } else {
+            cell.nfkc().collect::<String>().into()
+        };
         cell.parse()
+            .or_else(|cause| {
+                whole_number(&cell)
+                    .and_then(|digits| digits.parse().ok())
+                    .ok_or(cause)
+            })
             .map(Some)
             .map_err(|cause| anyhow!("{column}: {cause}"))
     }
