@@ -38,7 +38,7 @@ impl Command {
 }
 
 fn run(command: Command) -> Result<()> {
-    hubline_service::process::start_logging()?;
+    let _flushes_log = hubline_service::process::start_logging()?;
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command.run());
     // What had to finish has been waited for.

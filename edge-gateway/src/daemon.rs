@@ -81,6 +81,7 @@ impl Daemon {
         )?);
 
         let (shutdown, mut servers, mut uploader) = (Shutdown::new(), JoinSet::new(), None);
+        servers.spawn(journal.clone().watch_for_hangs().in_current_span());
         if let Some(url) = config.cloud.clone() {
             let up = Uploader::new(
                 config.hub.clone(),

@@ -150,3 +150,97 @@ fn a_hub_whose_clock_is_years_ahead_sorts_as_usual_and_its_events_get_true_times
             > &*(moments[0] + Duration::from_hours(24 * 700)).to_string()
     );
 }
+
+#[test]
+fn a_hung_disk_raises_the_alarm_keeps_uplinking_and_does_not_age_the_repeat_window() {
+    let cloud = Cloud::started(&Log::Embedded);
+    let (hub, faults) = faulty(Hub::enrolled("A", &cloud));
+    let numbers = numbers(2);
+    hub.inbound().scan(&numbers[0]);
+    eventually(1, || cloud.scans().len());
+    faults.begin("stall");
+    // It gets no reply, hangs up, and resends when the disk is back, more than a window later.
+    hub.inbound().send(format!("{}\r\n", numbers[1]));
+    eventually(2, || cloud.scans().len());
+    assert!(
+        hub.status()["journal_trouble"]
+            .to_string()
+            .contains("does not answer")
+    );
+    eventually(0, || hub.status()["scanners"][0]["connections"].clone());
+    faults.end("stall");
+    eventually(0, || metric(&hub.url, "hubline_journal_failing"));
+    assert_eq!(hub.inbound().verdict(&numbers[1]), "repeat");
+    assert_eq!(hub.events(), cloud.scans());
+}
+
+#[test]
+fn scans_that_waited_out_a_full_disk_are_not_doubled_after_a_crash() {
+    let hub = Hub::new("A", "");
+    hub.edit_config(
+        "id = \"inbound\"",
+        "id = \"inbound\"\nrepeat_window_ms = 1000",
+    );
+    let ((mut hub, faults), numbers) = (faulty(hub), numbers(6));
+    let mut belt = hub.inbound();
+    faults.begin("full");
+    for number in &numbers {
+        belt.send(format!("{number}\r\n"));
+        assert!(belt.is_silent_for(Duration::from_millis(400)));
+    }
+    faults.begin("stall");
+    faults.end("full");
+    eventually(true, || faults.has_stalled());
+    hub.kill();
+    faults.end("stall");
+    hub.start();
+    hub.inbound().scan_all(&numbers, drop);
+    assert_eq!(column(&hub.events(), "tracking_number"), numbers);
+}
+
+#[test]
+fn a_sorter_does_not_wait_for_a_parcel_on_a_stalled_disk_and_the_parcel_is_known_afterwards() {
+    let (port, numbers) = (free_port(), numbers(2000));
+    let sorter = scanner(
+        "sorter",
+        "sort",
+        &format!("listen = \"127.0.0.1:{port}\"\ndeadline_ms = 50"),
+    );
+    let hub = Hub::new("A", &(sorter + "[replica]\nmemory_parcels = 10\n"));
+    hub.import("shipments", &manifest(&numbers));
+    let (hub, faults) = faulty(hub);
+    faults.begin("stalled-replica");
+    assert_eq!(Belt::connect(port).verdict(&numbers[0]), "unknown");
+    faults.end("stalled-replica");
+    hub.import("sort-plan", "chute\n7\n");
+    assert_eq!(
+        hub.outbound().scan(&numbers[0]),
+        format!("{},ok,7", numbers[0])
+    );
+}
+
+#[test]
+fn a_damaged_record_is_set_aside_and_the_rest_of_the_journal_drains() {
+    let (cloud, numbers) = (Cloud::started(&Log::Embedded), numbers(3));
+    let mut hub = Hub::started("A", &format!("[cloud]\nurl = {:?}\n", cloud.url));
+    numbers
+        .iter()
+        .for_each(|number| drop(hub.inbound().scan(number)));
+    hub.stop();
+    let journal = rusqlite::Connection::open(hub.path("data/journal.db")).unwrap();
+    assert_eq!(
+        journal.execute(
+            "UPDATE chunk SET records = x'ff' WHERE first % 1024 = 2",
+            []
+        ),
+        Ok(1)
+    );
+    hub.enrol(&cloud);
+    hub.start();
+    eventually(2, || cloud.scans().len());
+    assert_eq!(
+        column(&cloud.scans(), "tracking_number"),
+        [&numbers[0], &numbers[2]]
+    );
+    assert_eq!(cloud.run(&["events", "--set-aside"]).lines().count(), 1);
+}

@@ -46,6 +46,7 @@ fn each_scan_is_judged_sorted_and_journalled() {
         ["ok", "ok", "gap", "unknown", "no_read", "no_read", "ok"]
     );
     assert_eq!(events[4]["reason"], "wrong check digit");
+    assert_eq!(events[4]["raw_hex"], "315a39393941413130313233343536373835");
     let last = &events[6];
     assert_eq!(
         ["event_type", "location_code", "device_id"].map(|name| &last[name]),
@@ -112,7 +113,7 @@ fn bad_frames_get_one_no_read_each_and_the_next_scan_is_read() {
     }
     let events = hub.events();
     assert_eq!(column(&events, "verdict"), ["no_read", "unknown"].repeat(5));
-    assert_eq!(events[6]["raw_hex"], "ff0001");
+    assert_eq!(events[0]["reason"], "8193 bytes, over the limit of 8192");
     assert!(hub.has_stored("inbound") && !hub.has_stored("Secret"));
 }
 

@@ -94,17 +94,25 @@ pub fn read(scanned: &[u8]) -> Reading {
     }
 }
 
-/// What may be stored of a read that named no parcel. 2D labels carry names and addresses, so only a short single
-/// token is kept: it has no room for them.
-pub fn storable(scanned: &[u8]) -> Option<&[u8]> {
-    const MAX_STORED_BYTES: usize = 48;
-    let separates_fields = |b: &u8| {
-        matches!(
-            b,
-            b' ' | b'\t' | b':' | b';' | b',' | b'|' | b'@' | 0x1c..=0x1f
-        )
-    };
-    (scanned.len() <= MAX_STORED_BYTES && !scanned.iter().any(separates_fields)).then_some(scanned)
+/// Whether text that named no parcel may be stored. 2D labels carry names, streets and phone numbers, and may come a
+/// line at a time. So only what looks like a barcode is kept: mostly digits, and no phone number.
+pub fn is_storable(text: &TrackingNumber) -> bool {
+    const LONGEST_PHONE_NUMBER: usize = 15;
+    let (len, digits) = (
+        text.as_str().len(),
+        text.as_str().bytes().filter(u8::is_ascii_digit).count(),
+    );
+    let has_word = text
+        .as_str()
+        .split(|c: char| c.is_ascii_digit())
+        .any(|letters| letters.len() > 4);
+    let could_be_a_phone = digits <= LONGEST_PHONE_NUMBER
+        && text
+            .as_str()
+            .trim_start_matches("TEL")
+            .bytes()
+            .all(|b| b.is_ascii_digit());
+    digits >= 6 && digits * 2 >= len && !has_word && !could_be_a_phone
 }
 
 /// An SSCC is printed and scanned behind its application identifier, which is no part of the number.
@@ -188,9 +196,20 @@ mod tests {
     }
 
     #[test]
-    fn address_labels_are_not_storable() {
-        assert_eq!(storable(b"[)>\x1e01\x1d96\x1dNAME\x1dSTREET"), None);
-        assert_eq!(storable(b"NAME 1 HIGH ST"), None);
-        assert_eq!(storable(b"1Z99\0\xff"), Some(&b"1Z99\0\xff"[..]));
+    fn no_line_of_an_address_is_storable() {
+        for line in [
+            "Testname",
+            "High St 12",
+            "60311 Frankfurt",
+            "069 1234567",
+            "Tel 0691234567",
+            "SW1A 1AA",
+            "603110000 Testname",
+        ] {
+            assert!(!is_storable(&number(line)), "{line}");
+        }
+        assert!(
+            is_storable(&number("JJD0099999999")) && is_storable(&number("9400111899223197428490"))
+        );
     }
 }

@@ -7,31 +7,38 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 pub use tokio_util::sync::CancellationToken as Shutdown;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::Backoff;
 
+const QUEUED_LOG_LINES: usize = 2000;
 const LOG_VARIABLE: &str = "HUBLINE_LOG";
 /// librdkafka logs every failed try. Our own workers report the cause once.
 const DEFAULT_LOG_FILTER: &str = "info,librdkafka=off,rdkafka=off";
 
 /// Logs go to standard error, so that standard output holds only what a command was asked for.
-pub fn start_logging() -> Result<()> {
+/// They pass through a queue that drops lines when it is full, because a log that nobody reads must not stop the belt.
+/// Dropping the result flushes it.
+pub fn start_logging() -> Result<WorkerGuard> {
     let filter: Targets = std::env::var(LOG_VARIABLE)
         .as_deref()
         .unwrap_or(DEFAULT_LOG_FILTER)
         .parse()
         .with_context(|| format!("{LOG_VARIABLE} should be a level, such as debug"))?;
+    let (queue, flush) = NonBlockingBuilder::default()
+        .buffered_lines_limit(QUEUED_LOG_LINES)
+        .finish(std::io::stderr());
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(queue)
         .with_target(false)
         .log_internal_errors(false);
     tracing_subscriber::registry()
         .with(lines)
         .with(filter)
         .init();
-    Ok(())
+    Ok(flush)
 }
 
 /// Cancelled by SIGINT or SIGTERM. A second signal ends the process at once: nothing depends on a clean stop.

@@ -22,6 +22,9 @@ const READ_BYTES: usize = 8 * 1024;
 const MAX_OWED_BYTES: usize = 4 << 20;
 /// A device that is owed the most and takes none for this long does not read replies. Its scans still count.
 const DEAF_AFTER: Duration = Duration::from_secs(10);
+/// How long replies are kept for a device that has stopped sending. It may have hung up for lack of one, and its
+/// place is needed for when it comes back.
+const LINGER: Duration = Duration::from_secs(5);
 /// The part of a sorter's deadline that is kept for the timer's coarseness and the way back.
 const DEADLINE_MARGIN_DIVISOR: u32 = 4;
 
@@ -63,7 +66,7 @@ impl Conversation {
         let mut durable = self.floor.journal.durable();
         let mut stopping = pin!(shutdown.cancelled());
         let mut buffer = vec![0; READ_BYTES];
-        let mut last_sent = Instant::now();
+        let mut stuck_since = None;
         loop {
             let durable_seq = *durable.borrow_and_update();
             if let Some(owed) = &mut self.owed {
@@ -77,36 +80,53 @@ impl Conversation {
             let held = self.owed.as_ref().and_then(Replies::next_held);
             let deadline = held.and_then(|held| held.deadline);
             let may_read = self.reading && owed_bytes < MAX_OWED_BYTES;
-            if released.is_empty() {
-                last_sent = Instant::now();
-            }
+            let patience = match (self.reading, released.is_empty()) {
+                (false, _) => Some(LINGER),
+                (true, false) if !may_read => Some(DEAF_AFTER),
+                (true, _) => None,
+            };
+            stuck_since = patience.map(|_| stuck_since.unwrap_or_else(Instant::now));
+            let give_up_at = stuck_since
+                .zip(patience)
+                .map(|(since, patience)| since + patience);
             tokio::select! {
                 biased;
-                written = connection.writer.write(released), if !released.is_empty() => match (written, &mut self.owed) {
-                    (Ok(len @ 1..), Some(owed)) => {
-                        owed.sent(len);
-                        last_sent = Instant::now();
+                written = connection.writer.write(released), if !released.is_empty() => {
+                    stuck_since = None;
+                    match (written, &mut self.owed) {
+                        (Ok(len @ 1..), Some(owed)) => owed.sent(len),
+                        // The scans that it sent before it left are still to be read.
+                        _ => self.owed = None,
                     }
-                    // The scans that it sent before it left are still to be read.
-                    _ => self.owed = None,
-                },
+                }
                 _ = durable.changed(), if held.is_some() => {}
                 () = until(deadline) => {}
                 read = connection.reader.read(&mut buffer), if may_read => match read? {
                     0 => self.reading = false,
                     len => self.take(&buffer[..len]).await,
                 },
-                () = until((!may_read && !released.is_empty()).then(|| last_sent + DEAF_AFTER)) => {
-                    self.lane.health.trouble.report("the device does not read its replies; remove reply if it takes none");
-                    self.owed = None;
-                }
+                () = until(give_up_at) => self.stop_replying(),
                 () = &mut stopping, if self.reading => self.reading = false,
             }
         }
     }
 
+    fn stop_replying(&mut self) {
+        self.owed = None;
+        if self.reading {
+            self.lane
+                .health
+                .trouble
+                .report("the device does not read its replies; remove reply if it takes none");
+        }
+    }
+
     async fn take(&mut self, bytes: &[u8]) {
-        let (lane, arrived) = (&*self.lane, Instant::now());
+        let lane = &*self.lane;
+        let deadline = lane
+            .scanner
+            .deadline
+            .map(|deadline| Instant::now() + deadline - deadline / DEADLINE_MARGIN_DIVISOR);
         self.reads.clear();
         self.framer
             .feed(bytes, |frame| self.reads.push(Read::new(frame)));
@@ -115,30 +135,28 @@ impl Conversation {
         }
         self.new_replies.clear();
         let template = lane.scanner.reply.as_ref();
-        let scanning = self.floor.scan(lane.index, &self.reads, |decision| {
-            if decision.folded {
-                &lane.folded
-            } else {
-                lane.events(decision.verdict)
-            }
-            .inc();
-            if let Some(template) = template {
-                let code = decision.number.map_or("", TrackingNumber::as_str);
-                template.write(
-                    code,
-                    decision.verdict.as_str(),
-                    decision.chute.as_str(),
-                    &mut self.new_replies,
-                );
-            }
-        });
+        let scanning = self
+            .floor
+            .scan(lane.index, &self.reads, deadline, |decision| {
+                let counter = if decision.folded {
+                    &lane.folded
+                } else {
+                    lane.events(decision.verdict)
+                };
+                counter.inc();
+                if let Some(template) = template {
+                    let code = decision.number.map_or("", TrackingNumber::as_str);
+                    template.write(
+                        code,
+                        decision.verdict.as_str(),
+                        decision.chute.as_str(),
+                        &mut self.new_replies,
+                    );
+                }
+            });
         let receipt = scanning.await;
 
         let count = self.reads.len() as u64;
-        let deadline = lane
-            .scanner
-            .deadline
-            .map(|deadline| arrived + deadline - deadline / DEADLINE_MARGIN_DIVISOR);
         if receipt == Receipt::Overflowed {
             lane.overflowed.inc_by(count);
         }

@@ -51,6 +51,8 @@ impl Keeper {
                 Err(RecvTimeoutError::Disconnected) => return,
             };
             let mut round = || {
+                self.waiting
+                    .extend(std::mem::take(&mut self.floor.live.lock().unread));
                 self.follow_replica(shutdown)?;
                 if checkpointed_at.elapsed() >= CHECKPOINT_EVERY || !self.waiting.is_empty() {
                     checkpointed_at = Instant::now();

@@ -23,11 +23,12 @@ pub use keeper::Keeper;
 use parking_lot::Mutex;
 pub use read::Read;
 use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
 
 use self::disk::Disk;
 use self::memory::Memory;
 use self::parcel::{LocalStep, Parcel};
-use self::repeats::{Moment, RepeatWindow};
+use self::repeats::RepeatWindow;
 use crate::config::Config;
 use crate::journal::{Journal, Reader};
 
@@ -36,7 +37,7 @@ pub struct Floor {
     config: Arc<Config>,
     live: Mutex<Live>,
     /// For parcels beyond the bound on memory.
-    disk: Mutex<Disk>,
+    disk: Arc<tokio::sync::Mutex<Disk>>,
     disk_trouble: Trouble,
     keeper: mpsc::Sender<keeper::Refresh>,
 }
@@ -46,6 +47,8 @@ struct Live {
     plan: SortPlan,
     /// One for each scanner, in the configuration's order.
     windows: Vec<RepeatWindow>,
+    /// Parcels that were decided without their rows, because the disk failed or was late. The keeper rebuilds them.
+    unread: Vec<TrackingNumber>,
     writer: RecordWriter,
     records: Vec<u8>,
 }
@@ -82,7 +85,8 @@ impl Floor {
         let live = Live {
             parcels: startup::load_parcels(&config, &disk, &reader, &streams)?,
             plan: SortPlan::new(disk.replica.sort_plan()?),
-            windows: startup::load_repeat_windows(&config.scanners, &reader, &streams)?,
+            windows: startup::load_repeat_windows(&config.scanners, &reader)?,
+            unread: Vec::new(),
             writer: RecordWriter::default(),
             records: Vec::new(),
         };
@@ -90,7 +94,7 @@ impl Floor {
         let floor = Arc::new(Self {
             journal,
             live: live.into(),
-            disk: Disk::open(data, &config.hub, &streams)?.into(),
+            disk: Arc::new(Disk::open(data, &config.hub, &streams)?.into()),
             disk_trouble: Trouble::new("reading the replica"),
             config,
             keeper,
@@ -118,9 +122,10 @@ impl Floor {
 
     /// Decides the reads of scanner number `lane`, in order, and queues their events.
     pub async fn scan(
-        self: &Arc<Self>,
+        &self,
         lane: usize,
         reads: &[Read],
+        deadline: Option<Instant>,
         decided: impl FnMut(Decision<'_>),
     ) -> Receipt {
         let numbers = || reads.iter().filter_map(Read::candidate);
@@ -135,34 +140,45 @@ impl Floor {
             }
             (lacking, live.parcels.pin(numbers().cloned().collect()))
         };
-        let found = self.find_on_disk(lacking).await;
+        // Only this connection waits. If the disk fails or is too late, the parcels are unknown and the belt goes on.
+        let found = match deadline {
+            Some(deadline) => timeout_at(deadline, self.find_on_disk(lacking.clone()))
+                .await
+                .context("too slow for a sorter")
+                .flatten(),
+            None => self.find_on_disk(lacking.clone()).await,
+        };
         let mut live = self.live.lock();
-        found
-            .into_iter()
-            .for_each(|(number, parcel)| live.parcels.fill(number, &parcel));
+        match found {
+            Ok(found) => {
+                found
+                    .into_iter()
+                    .for_each(|(number, parcel)| live.parcels.fill(number, &parcel));
+                self.disk_trouble.clear();
+            }
+            Err(cause) => {
+                live.unread.extend(lacking);
+                self.disk_trouble.report(cause);
+            }
+        }
         drop(pins);
         self.decide(&mut live, lane, reads, decided)
     }
 
-    /// Only this connection waits. If the disk cannot be read, the parcels are unknown and the belt goes on.
     async fn find_on_disk(
-        self: &Arc<Self>,
+        &self,
         numbers: Vec<TrackingNumber>,
-    ) -> Vec<(TrackingNumber, Parcel)> {
-        let floor = self.clone();
-        let found = blocking(move || {
-            let disk = floor.disk.lock();
+    ) -> Result<Vec<(TrackingNumber, Parcel)>> {
+        let disk = self.disk.clone().lock_owned().await;
+        blocking(move || {
             let find = |number| {
                 disk.find(&number)
                     .map(|parcel| Some((number, parcel?)))
                     .transpose()
             };
             numbers.into_iter().filter_map(find).collect()
-        });
-        let found = found.await.inspect(|_| self.disk_trouble.clear());
-        found
-            .inspect_err(|cause| self.disk_trouble.report(cause))
-            .unwrap_or_default()
+        })
+        .await
     }
 
     fn decide(
@@ -172,26 +188,20 @@ impl Floor {
         reads: &[Read],
         mut decided: impl FnMut(Decision<'_>),
     ) -> Receipt {
-        let (scanner, tail, now) = (
-            &self.config.scanners[lane],
-            self.journal.tail(),
-            self.journal.elapsed(),
-        );
-        let moment = Moment {
-            now,
-            settled: tail.waiting_since.unwrap_or(now),
-        };
+        let (scanner, tail) = (&self.config.scanners[lane], self.journal.tail());
         let mut fact = Fact {
             device_id: Some(scanner.id.clone()),
             ..Fact::new(scanner.role, hubline_service::now())
         };
         let mut last = tail.last;
-        live.windows[lane].advance(moment);
+        live.windows[lane].advance(tail.clock);
         live.records.clear();
         live.parcels.warm(reads.iter().filter_map(Read::candidate));
         for read in reads {
             let number = read.parcel(|number| live.parcels.has_details(number));
-            if let Some(chute) = number.and_then(|number| live.windows[lane].fold(number, moment)) {
+            if let Some(chute) =
+                number.and_then(|number| live.windows[lane].fold(number, tail.clock))
+            {
                 decided(Decision {
                     number,
                     verdict: Verdict::Repeat,
@@ -219,7 +229,7 @@ impl Floor {
                 continue;
             }
             if let Some(number) = number {
-                live.windows[lane].remember(number, &chute, now);
+                live.windows[lane].remember(number, &chute, tail.clock);
             }
             (fact.tracking_number, fact.verdict, fact.chute) =
                 (number.cloned(), Some(verdict), Some(chute));
@@ -228,12 +238,12 @@ impl Floor {
             } else {
                 read.failure()
             };
-            live.writer.append(&fact, now, &mut live.records);
+            live.writer.append(&fact, tail.now, &mut live.records);
             last = last.next();
         }
         if last > tail.last {
             self.journal
-                .append(&live.records, last.seq() - tail.last.seq(), now);
+                .append(tail, &live.records, last.seq() - tail.last.seq());
         }
         live.parcels.trim();
         if tail.is_full {

@@ -35,19 +35,24 @@ impl Read {
                 return unread(format_compact!("{len} bytes of a broken frame"));
             }
         };
-        let (candidate, reason) = match label::read(code) {
+        let (storable, candidate, reason) = match label::read(code) {
             Reading::Parcel(number) => return Self::Parcel(number),
-            Reading::BadCheckDigit(number) => (Some(number), "wrong check digit".into()),
-            Reading::OtherFormat(number) => (Some(number), "unknown label format".into()),
-            Reading::NotANumber => (
-                None,
-                format_compact!("{} bytes that are no tracking number", code.len()),
-            ),
+            Reading::BadCheckDigit(number) => (true, number, "wrong check digit"),
+            Reading::OtherFormat(number) => {
+                (label::is_storable(&number), number, "unknown label format")
+            }
+            Reading::NotANumber => {
+                return unread(format_compact!(
+                    "{} bytes that are no tracking number",
+                    code.len()
+                ));
+            }
         };
+        let raw = if storable { code.to_vec() } else { Vec::new() };
         Self::Doubtful {
-            candidate,
-            reason,
-            raw: label::storable(code).unwrap_or_default().to_vec(),
+            candidate: Some(candidate),
+            reason: reason.into(),
+            raw,
         }
     }
 

@@ -8,9 +8,12 @@ use hubline_sync::Entry;
 use super::disk::Disk;
 use super::memory::Memory;
 use super::parcel::LocalStep;
-use super::repeats::{CODES_A_GENERATION, RepeatWindow};
+use super::repeats::RepeatWindow;
 use crate::config::{Config, Scanner};
-use crate::journal::{Position, Reader, Stream};
+use crate::journal::{Chunk, Position, Reader, Stream};
+
+/// Bounds start-up when a window is very long.
+const MAX_RESTORED_EVENTS: u64 = 500_000;
 
 /// The replica, then the checkpoint, then the journal's tail.
 pub fn load_parcels(
@@ -50,12 +53,8 @@ pub fn load_parcels(
     Ok(memory)
 }
 
-/// Walks back through the journal, counting only the time during which scans were coming in.
-pub fn load_repeat_windows(
-    scanners: &[Scanner],
-    journal: &Reader,
-    streams: &[Stream],
-) -> Result<Vec<RepeatWindow>> {
+/// Walks back through the journal, counting only the time during which scans were coming in and being answered.
+pub fn load_repeat_windows(scanners: &[Scanner], journal: &Reader) -> Result<Vec<RepeatWindow>> {
     let mut windows: Vec<_> = scanners
         .iter()
         .map(|scanner| RepeatWindow::new(scanner.repeat_window))
@@ -65,48 +64,39 @@ pub fn load_repeat_windows(
         .map(RepeatWindow::window)
         .max()
         .unwrap_or_default();
-    let mut before = streams.last().map(Stream::last).unwrap_or_default().next();
-    let (mut age, mut later, mut budget) = (
-        Duration::ZERO,
-        None::<(Position, Duration)>,
-        10 * CODES_A_GENERATION,
-    );
-    while let Some(chunk) = journal.chunk_before(before)? {
-        let stream = streams
-            .iter()
-            .rfind(|stream| stream.number == chunk.first.stream_number());
+    let (quiet_after, mut age, mut events) = (journal.quiet_after()?, Duration::ZERO, 0);
+    let mut later: Option<Chunk> = None;
+    while events < MAX_RESTORED_EVENTS
+        && age < longest
+        && let Some(chunk) =
+            journal.chunk_before(later.as_ref().map_or(Position::MAX, |later| later.first))?
+        && chunk.first > quiet_after
+    {
+        if let Some(later) =
+            later.filter(|later| later.first.stream_number() == chunk.first.stream_number())
+        {
+            age += later.clock.saturating_sub(chunk.clock);
+        }
         let records: Vec<_> = chunk.records().collect();
-        for &(position, record) in records.iter().rev() {
-            let Ok(Entry { elapsed, fact }) = Entry::decode(record) else {
-                continue;
+        for Entry { fact, .. } in records
+            .iter()
+            .rev()
+            .filter_map(|(_, record)| Entry::decode(record).ok())
+        {
+            let is_its = |scanner: &Scanner| {
+                Some(&scanner.id) == fact.device_id.as_ref() && scanner.role == fact.event_type
             };
-            // A run's last commit may be wholly unanswered, however long the disk took over it.
-            let in_last_commit = stream.is_some_and(|stream| stream.last() == chunk.last());
-            if let Some((later_position, later_elapsed)) = later.replace((position, elapsed))
-                && later_position.stream_number() == position.stream_number()
-                && !in_last_commit
-            {
-                age += later_elapsed.saturating_sub(elapsed);
-            }
-            budget -= 1;
-            if age >= longest
-                || budget == 0
-                || stream.is_some_and(|stream| position.seq() <= stream.quiet_after)
-            {
-                return Ok(windows);
-            }
-            let lane = scanners
-                .iter()
-                .position(|scanner| Some(&scanner.id) == fact.device_id.as_ref());
-            if let (Some(lane), Some(number), Some(chute)) =
-                (lane, &fact.tracking_number, &fact.chute)
-                && age < windows[lane].window()
-                && scanners[lane].role == fact.event_type
+            if let (Some(lane), Some(number), Some(chute)) = (
+                scanners.iter().position(is_its),
+                &fact.tracking_number,
+                &fact.chute,
+            ) && age < windows[lane].window()
             {
                 windows[lane].restore(number, chute);
             }
         }
-        before = chunk.first;
+        events += chunk.count;
+        later = Some(chunk);
     }
     Ok(windows)
 }

@@ -5,15 +5,19 @@ CREATE TABLE stream (
     hub TEXT NOT NULL,
     acknowledged INTEGER NOT NULL DEFAULT 0,
     confirmed INTEGER NOT NULL DEFAULT 0,
-    pruned INTEGER NOT NULL DEFAULT 0,
-    -- Every repeat window closed after this event.
-    quiet_after INTEGER NOT NULL DEFAULT 0
+    pruned INTEGER NOT NULL DEFAULT 0
 );
+
+-- The repeat windows of all events up to this position have closed.
+CREATE TABLE journal (quiet_after INTEGER NOT NULL);
+INSERT INTO journal VALUES (0);
 
 -- A position is (stream number << 40) | seq.
 CREATE TABLE chunk (
     first INTEGER PRIMARY KEY,
     count INTEGER NOT NULL,
+    -- The time since the run began, less the time that the disk was behind.
+    clock_us INTEGER NOT NULL,
     records BLOB NOT NULL
 );
 

@@ -13,6 +13,8 @@ mod retention;
 mod stamps;
 mod writer;
 
+use std::time::Duration;
+
 use hubline_service::sqlite::Format;
 use hubline_sync::Records;
 pub use queue::{Journal, Tail};
@@ -27,6 +29,10 @@ pub const FORMAT: Format = Format {
     migrations: &[include_str!("001.sql")],
 };
 
+/// After a start, how long scanners have to reconnect and resend before the restored repeat windows begin to run.
+pub const RESEND_GRACE: Duration = Duration::from_secs(30);
+/// Takes the place of a record that damage has made unfindable. Its event type is none, so the cloud sets it aside.
+const LOST_RECORD: &[u8] = &[2, 0x08, 0];
 const SEQ_BITS: u32 = 40;
 
 /// Where an event stands among all of this hub's: its stream's local number, then its seq.
@@ -34,6 +40,9 @@ const SEQ_BITS: u32 = 40;
 pub struct Position(pub u64);
 
 impl Position {
+    /// After every event, and still an SQL integer.
+    pub const MAX: Self = Self(i64::MAX as u64);
+
     pub fn new(stream_number: u32, seq: u64) -> Self {
         Self(u64::from(stream_number) << SEQ_BITS | seq.min((1 << SEQ_BITS) - 1))
     }
@@ -69,6 +78,8 @@ impl FromSql for Position {
 pub struct Chunk {
     pub first: Position,
     pub count: u64,
+    /// [`Tail::clock`] at the first.
+    pub clock: Duration,
     pub records: Vec<u8>,
 }
 
@@ -77,9 +88,11 @@ impl Chunk {
         Position(self.first.0 + self.count - 1)
     }
 
+    /// Always `count` of them, so that damage to one chunk cannot shift or block the events after it.
     pub fn records(&self) -> impl Iterator<Item = (Position, &[u8])> {
-        (self.first.0..)
+        let found = Records::new(&self.records).take_while(|record| record.len() > 1);
+        (self.first.0..self.first.0 + self.count)
             .map(Position)
-            .zip(Records::new(&self.records))
+            .zip(found.chain(std::iter::repeat(LOST_RECORD)))
     }
 }

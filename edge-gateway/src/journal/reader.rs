@@ -1,5 +1,7 @@
 //! Reads the journal, a page at a time: a long read transaction would make the write-ahead log grow.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use hubline_parcel::{Event, EventId, HubCode, StreamId};
 use hubline_service::data_dir::DataDir;
@@ -19,7 +21,6 @@ pub struct Stream {
     pub progress: Progress,
     /// `None` if it has no events on disk.
     pub end: Option<RunEnd>,
-    pub quiet_after: u64,
 }
 
 impl Stream {
@@ -32,7 +33,8 @@ fn chunk(row: &Row<'_>) -> rusqlite::Result<Chunk> {
     Ok(Chunk {
         first: row.get(0)?,
         count: row.get(1)?,
-        records: row.get(2)?,
+        clock: Duration::from_micros(row.get(2)?),
+        records: row.get(3)?,
     })
 }
 
@@ -44,7 +46,7 @@ impl Reader {
     /// Oldest first.
     pub fn streams(&self) -> Result<Vec<Stream>> {
         let mut select = self.0.prepare_cached(
-            "SELECT number, id, hub, acknowledged, confirmed, pruned, quiet_after FROM stream ORDER BY number",
+            "SELECT number, id, hub, acknowledged, confirmed, pruned FROM stream ORDER BY number",
         )?;
         let streams = select.query_and_then([], |row| {
             let (number, pruned) = (row.get(0)?, row.get(5)?);
@@ -58,6 +60,10 @@ impl Reader {
                 .iter()
                 .rev()
                 .find_map(|(_, record)| Entry::decode(record).ok());
+            let end = last_entry.map(|entry| RunEnd {
+                elapsed: entry.elapsed,
+                wall: entry.fact.recorded_at,
+            });
             Ok(Stream {
                 number,
                 hub: row.get::<_, String>(2)?.parse()?,
@@ -69,11 +75,7 @@ impl Reader {
                     confirmed: row.get::<_, u64>(4)?.clamp(pruned, last_seq),
                     pruned,
                 },
-                end: last_entry.map(|entry| RunEnd {
-                    elapsed: entry.elapsed,
-                    wall: entry.fact.recorded_at,
-                }),
-                quiet_after: row.get(6)?,
+                end: last_chunk.is_some().then(|| end.unwrap_or_default()),
             })
         })?;
         streams.collect()
@@ -88,6 +90,12 @@ impl Reader {
             .0
             .prepare_cached("SELECT pruned FROM stream WHERE number = ?1")?;
         Ok(select.query_row([stream_number], |row| row.get(0))?)
+    }
+
+    pub fn quiet_after(&self) -> Result<Position> {
+        Ok(self
+            .0
+            .query_row("SELECT quiet_after FROM journal", [], |row| row.get(0))?)
     }
 
     pub fn oldest(&self) -> Result<Option<Position>> {
@@ -179,7 +187,7 @@ impl Reader {
 
     /// The last `count` entries, newest first.
     pub fn latest(&self, count: usize) -> Result<Vec<Entry>> {
-        let (mut entries, mut before) = (Vec::new(), Position(i64::MAX as u64));
+        let (mut entries, mut before) = (Vec::new(), Position::MAX);
         while entries.len() < count
             && let Some(chunk) = self.chunk_before(before)?
         {

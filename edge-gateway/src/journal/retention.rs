@@ -122,7 +122,7 @@ mod tests {
         for first in [1, 11, 21, 31] {
             journal
                 .execute(
-                    "INSERT INTO chunk VALUES (?1, 10, x'')",
+                    "INSERT INTO chunk VALUES (?1, 10, 0, x'')",
                     [Position::new(1, first)],
                 )
                 .unwrap();

@@ -12,7 +12,7 @@ use hubline_service::process::spawn_thread;
 use hubline_service::secret;
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
-use super::{Chunk, FORMAT, Journal, retention};
+use super::{Chunk, FORMAT, Journal, RESEND_GRACE, retention};
 
 /// Space set aside, so that a full disk still has room for the writes that free more.
 const RESERVE_FILE: &str = "reserve";
@@ -135,7 +135,8 @@ struct Committer {
 impl Committer {
     fn run(&mut self) -> Result<()> {
         let journal = self.journal.clone();
-        let mut quiet_at = None;
+        let restored_close_at = Instant::now() + RESEND_GRACE + self.longest_repeat_window;
+        let mut quiet_at = Some(restored_close_at);
         loop {
             let mut queue = journal.queue.lock();
             while queue.chunks.is_empty() && queue.chores.is_empty() && !queue.closing {
@@ -152,11 +153,7 @@ impl Committer {
                     None => journal.work_arrived.wait(&mut queue),
                 }
             }
-            let chunks: Vec<_> = queue
-                .chunks
-                .iter()
-                .map(|queued| queued.chunk.clone())
-                .collect();
+            let chunks: Vec<_> = queue.chunks.iter().cloned().collect();
             let (chores, closing) = (std::mem::take(&mut queue.chores), queue.closing);
             drop(queue);
 
@@ -174,7 +171,8 @@ impl Committer {
                 Err(cause) => self.recover_from(&cause),
                 Ok(()) if closing => return Ok(()),
                 Ok(()) if !chunks.is_empty() => {
-                    quiet_at = Some(Instant::now() + self.longest_repeat_window + RETRY_AFTER)
+                    quiet_at =
+                        Some(restored_close_at.max(Instant::now() + self.longest_repeat_window));
                 }
                 Ok(()) if quiet_at.take_if(|at| *at <= Instant::now()).is_some() => {
                     self.note_quiet()
@@ -185,32 +183,29 @@ impl Committer {
     }
 
     fn commit(&mut self, chunks: &[Arc<Chunk>]) -> Result<()> {
-        let Some(last) = chunks.last().map(|chunk| chunk.last()) else {
+        if chunks.is_empty() {
             return Ok(());
-        };
+        }
         let started = Instant::now();
         let transaction = self.connection.transaction()?;
         // A commit whose fsync failed may have reached the disk all the same.
         let mut insert =
-            transaction.prepare_cached("INSERT OR REPLACE INTO chunk VALUES (?1, ?2, ?3)")?;
+            transaction.prepare_cached("INSERT OR REPLACE INTO chunk VALUES (?1, ?2, ?3, ?4)")?;
         for chunk in chunks {
-            insert.execute((chunk.first, chunk.count, &chunk.records))?;
+            insert.execute((
+                chunk.first,
+                chunk.count,
+                chunk.clock.as_micros() as u64,
+                &chunk.records,
+            ))?;
         }
         drop(insert);
         transaction.commit()?;
 
-        self.journal.durable.send_replace(last.seq());
-        let mut queue = self.journal.queue.lock();
-        queue.chunks.drain(..chunks.len());
-        queue.bytes -= chunks
-            .iter()
-            .map(|chunk| chunk.records.len())
-            .sum::<usize>();
-        drop(queue);
+        self.journal.committed(chunks);
         self.journal
             .commit_seconds
             .observe(started.elapsed().as_secs_f64());
-        self.journal.trouble.clear();
         Ok(())
     }
 
@@ -230,11 +225,10 @@ impl Committer {
 
     /// Lets the next run know that no repeat window was open when this one ended.
     fn note_quiet(&self) {
-        let last = self.journal.durable_position();
-        let update = "UPDATE stream SET quiet_after = ?1 WHERE number = ?2";
+        let update = "UPDATE journal SET quiet_after = ?1";
         if let Err(cause) = self
             .connection
-            .execute(update, (last.seq(), last.stream_number()))
+            .execute(update, [self.journal.durable_position()])
         {
             tracing::debug!("cannot note a pause: {cause}");
         }

@@ -198,7 +198,7 @@ impl Uploader {
                 .times
                 .stamps
                 .at(first)
-                .with_context(|| format!("stream {stream} has no readable event"))?;
+                .with_context(|| format!("stream {stream} has no stamp"))?;
             return Ok(Some(Batch {
                 hub: Some(self.hub.clone()),
                 stream,

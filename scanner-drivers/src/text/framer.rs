@@ -9,30 +9,40 @@ pub const MAX_FRAME_BYTES: usize = 8 * 1024;
 
 const STX: u8 = 0x02;
 const ETX: u8 = 0x03;
-/// Text this long between an STX and an ETX is a frame, whatever came before it. Noise almost never makes one.
+const EOT: u8 = 0x04;
+/// Plain text this long between two delimiters is a frame, whatever came before it. Noise almost never makes one.
 const MIN_RECOVERED_BYTES: usize = 6;
 const ISO_15434_HEADER: &[u8] = b"[)>";
 
 #[derive(Default)]
 pub struct Framer {
-    /// The bytes since the frame began, or since its last STX, up to the limit.
+    /// The bytes since the last delimiter, up to the limit.
     body: Vec<u8>,
     body_len: usize,
     /// `body` holds bytes that no text has.
     body_is_binary: bool,
-    /// The bytes of this frame that came before `body`: not zero only if an STX turned up inside it.
+    /// The bytes of this frame before `body`. Not zero only if a delimiter turned up that did not end the frame.
     stray_len: usize,
     /// The frame began with STX.
     wrapped: bool,
+    /// The byte before `body` is a CR.
+    after_cr: bool,
     /// A line end has just closed a wrapped frame, so an ETX now is only its tail.
     etx_may_follow: bool,
-    /// This device closes its frames with ETX, so a line end inside one is data.
-    sends_etx: bool,
+    /// How this device ended its last good frame.
+    habit: Option<Habit>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Habit {
+    LineEnd,
+    /// So a line end inside a frame is data.
+    Etx,
 }
 
 fn is_text(byte: u8) -> bool {
     // GS, RS and the like separate fields in 2D codes.
-    matches!(byte, b' '..=b'~' | b'\t' | b'\r' | b'\n' | 0x04 | 0x1c..=0x1f)
+    matches!(byte, b' '..=b'~' | b'\t' | b'\r' | b'\n' | EOT | 0x1c..=0x1f)
 }
 
 impl Framer {
@@ -60,15 +70,15 @@ impl Framer {
 
     /// Padding between frames: some devices follow CR with NUL.
     fn is_blank(&self) -> bool {
-        self.stray_len == 0
-            && self.body_len <= 2
-            && self
-                .body
-                .iter()
-                .all(|byte| matches!(byte, 0 | b' ' | b'\t'))
+        self.stray_len == 0 && matches!(self.body[..], [] | [0] | [b' '])
+    }
+
+    fn looks_like_a_code(&self) -> bool {
+        !self.body_is_binary && self.body_len >= MIN_RECOVERED_BYTES
     }
 
     fn push(&mut self, bytes: &[u8]) {
+        // With room for a CRLF that is trimmed.
         let kept = &bytes[..bytes.len().min(MAX_FRAME_BYTES + 2 - self.body.len())];
         self.body.extend_from_slice(kept);
         self.body_len = self.body_len.saturating_add(bytes.len());
@@ -78,24 +88,18 @@ impl Framer {
     fn on_stx(&mut self) {
         if self.is_blank() {
             self.wrapped = true;
+            self.clear_body();
         } else {
-            self.stray_len = self.stray_len.saturating_add(self.body_len) + 1;
+            self.pass_delimiter();
         }
-        self.clear_body();
     }
 
     fn on_etx(&mut self, emit: &mut impl FnMut(Frame<'_>)) {
-        if self.stray_len > 0 && !self.body_is_binary && self.body_len >= MIN_RECOVERED_BYTES {
-            emit(Frame::Unfinished {
-                len: self.stray_len - 1,
-            });
-            (self.stray_len, self.wrapped) = (0, true);
-        }
-        if self.wrapped || (self.etx_may_follow && !self.is_blank() && !self.body_is_binary) {
-            self.sends_etx |= !self.body_is_binary && self.stray_len == 0;
-            self.finish(emit);
+        self.recover(emit);
+        if self.wrapped || (self.etx_may_follow && self.looks_like_a_code()) {
+            self.finish(Habit::Etx, emit);
         } else if self.etx_may_follow && self.is_blank() {
-            (self.sends_etx, self.etx_may_follow) = (true, false);
+            (self.habit, self.etx_may_follow) = (Some(Habit::Etx), false);
         } else {
             self.push(&[ETX]);
         }
@@ -108,32 +112,53 @@ impl Framer {
                 .take(4)
                 .any(|start| start == ISO_15434_HEADER)
         };
-        let awaits_etx = self.sends_etx || (is_2d_label() && self.body.last() != Some(&0x04));
-        if self.wrapped && awaits_etx {
-            self.push(&[line_end]);
+        if self.wrapped
+            && (self.habit == Some(Habit::Etx) || (is_2d_label() && self.body.last() != Some(&EOT)))
+        {
+            return self.push(&[line_end]);
+        }
+        self.recover(emit);
+        let is_crlf = line_end == b'\n' && self.after_cr && self.body_len == 0;
+        if self.wrapped && self.habit.is_none() && !self.looks_like_a_code() && !is_crlf {
+            // Noise from a device that may send ETX. It is full of lone CRs and LFs.
+            self.pass_delimiter();
+            self.after_cr = line_end == b'\r';
         } else if self.is_mid_frame() {
-            let was_wrapped = self.wrapped || self.stray_len > 0;
-            self.finish(emit);
-            self.etx_may_follow = was_wrapped;
+            let was_a_wrapped_code = self.wrapped && self.looks_like_a_code();
+            self.finish(Habit::LineEnd, emit);
+            self.etx_may_follow = was_a_wrapped_code;
         } else {
             self.clear_body();
         }
     }
 
-    fn finish(&mut self, emit: &mut impl FnMut(Frame<'_>)) {
-        let start = self
+    fn pass_delimiter(&mut self) {
+        self.stray_len = self.stray_len.saturating_add(self.body_len) + 1;
+        self.clear_body();
+    }
+
+    /// A good code after stray bytes is a frame of its own, and they are another.
+    fn recover(&mut self, emit: &mut impl FnMut(Frame<'_>)) {
+        if self.stray_len > 0 && self.looks_like_a_code() {
+            emit(Frame::Unfinished {
+                len: self.stray_len - 1,
+            });
+            (self.stray_len, self.wrapped) = (0, true);
+        }
+    }
+
+    fn finish(&mut self, ending: Habit, emit: &mut impl FnMut(Frame<'_>)) {
+        let code = self
             .body
-            .iter()
-            .position(|&byte| byte != 0)
-            .unwrap_or(0)
-            .min(1);
-        let code = self.body[start..].trim_ascii();
-        let len = self.stray_len.saturating_add(self.body_len) - (self.body.len() - code.len());
+            .strip_prefix(&[0])
+            .unwrap_or(&self.body)
+            .trim_ascii();
+        let len = self.stray_len.saturating_add(self.body_len);
         emit(
-            if len > MAX_FRAME_BYTES || self.body_len > self.body.len() {
-                Frame::Oversized {
-                    len: self.stray_len.saturating_add(self.body_len),
-                }
+            if len - (self.body.len() - code.len()) > MAX_FRAME_BYTES
+                || self.body_len > self.body.len()
+            {
+                Frame::Oversized { len }
             } else if self.stray_len > 0 {
                 Frame::Unfinished { len }
             } else if code.is_empty() || code.eq_ignore_ascii_case(b"NoRead") {
@@ -142,13 +167,16 @@ impl Framer {
                 Frame::Code(code)
             },
         );
+        if self.looks_like_a_code() {
+            self.habit = Some(ending);
+        }
         self.clear_body();
         (self.stray_len, self.wrapped, self.etx_may_follow) = (0, false, false);
     }
 
     fn clear_body(&mut self) {
         self.body.clear();
-        (self.body_len, self.body_is_binary) = (0, false);
+        (self.body_len, self.body_is_binary, self.after_cr) = (0, false, false);
     }
 }
 
@@ -210,7 +238,7 @@ mod tests {
             frames(b"\x02[)>\x1e07A\rB\x1e\x04\x03"),
             [r"[)>\x1e07A\rB\x1e\x04"]
         );
-        assert_eq!(frames(b"\x02A\x03\x02B\nC\x03"), ["A", r"B\nC"]);
+        assert_eq!(frames(b"\x02CODE01\x03\x02B\nC\x03"), ["CODE01", r"B\nC"]);
     }
 
     #[test]
@@ -236,10 +264,32 @@ mod tests {
 
     #[test]
     fn a_frame_that_lost_its_end_does_not_spoil_the_next() {
+        assert_eq!(frames(b"\x02123\x02CODE02\r\n"), ["<unfinished>", "CODE02"]);
+        assert_eq!(
+            frames(b"\x02\x03\r\n\x02\xff\r\nCODE03\r\n"),
+            ["<no read>", "<unfinished>", "CODE03"]
+        );
+        assert_eq!(
+            frames(b"\x02\xff\nCODE02\nCODE03\n"),
+            ["<unfinished>", "CODE02", "CODE03"]
+        );
+        assert_eq!(frames(b"\0\0\r\nCODE02\r\n"), [r"\x00", "CODE02"]);
         assert_eq!(frames(b"\x02COD\x02CODE02\x03"), ["<unfinished>", "CODE02"]);
         assert_eq!(
             frames(b"\xff\xfe\x02CODE02\x03COD"),
             ["<unfinished>", "CODE02", "<half>"]
+        );
+    }
+
+    #[test]
+    fn wrapped_noise_is_one_frame_although_it_holds_line_ends() {
+        assert_eq!(
+            frames(b"\x02\xff\r\x80ab\n\xfe\n\x03\x02CODE02\x03"),
+            ["<unfinished>", "CODE02"]
+        );
+        assert_eq!(
+            frames(b"\x02CODE01\x03\x02\xff\r\n\x80\x03\x02CODE03\x03"),
+            ["CODE01", r"\xff\r\n\x80", "CODE03"]
         );
     }
 

@@ -22,16 +22,16 @@ static int is_on(const char *fault) {
   return access(in_folder(path, fault), F_OK) == 0;
 }
 
-static int is_journal(int fd) {
+static int is_file(int fd, const char *name) {
   char link[64], target[4096] = {0};
   snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-  return readlink(link, target, sizeof target - 1) > 0 && strstr(target, "/journal.db");
+  return readlink(link, target, sizeof target - 1) > 0 && strstr(target, name);
 }
 
 /* The data is written by now; only the return is held back. */
 static int finish_sync(int fd, int result) {
   char path[4096];
-  if (!is_journal(fd)) return result;
+  if (!is_file(fd, "/journal.db")) return result;
   if (is_on("stall")) close(open(in_folder(path, "stalled"), O_CREAT | O_WRONLY, 0600));
   while (is_on("stall")) usleep(1000);
   if (!is_on("failing-sync")) return result;
@@ -47,6 +47,11 @@ ssize_t pwrite64(int fd, const void *bytes, size_t count, off64_t offset) {
   if (!is_on("full")) return REAL(pwrite64)(fd, bytes, count, offset);
   errno = ENOSPC;
   return -1;
+}
+
+ssize_t pread64(int fd, void *bytes, size_t count, off64_t offset) {
+  while (is_on("stalled-replica") && is_file(fd, "/replica.db")) usleep(1000);
+  return REAL(pread64)(fd, bytes, count, offset);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *time) {
