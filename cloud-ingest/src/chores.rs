@@ -14,7 +14,7 @@ use tokio::sync::watch;
 const TICK: Duration = Duration::from_millis(50);
 const EXPIRE_EVERY: Duration = Duration::from_mins(1);
 const BATCHES_IN_FLIGHT: i64 = 16;
-const RESEND_AFTER: Duration = Duration::from_secs(30);
+const RESEND_AFTER: Duration = Duration::from_secs(15);
 
 /// Wakes the hubs that wait for changes, and takes expired parcels out of their replicas.
 pub fn tend_feed(
@@ -36,34 +36,45 @@ pub fn tend_feed(
     Ok(())
 }
 
-/// Moves the outbox into the log, and forgets each batch once it is confirmed.
+/// Moves the outbox into the log. When nothing has moved for a while, it goes back to whatever the log lacks.
 pub fn relay_outbox(
     database: &Database,
     log: &dyn EventLog,
     trouble: &Trouble,
     shutdown: &Shutdown,
 ) -> Result<()> {
-    let (mut sent_through, mut moved_at) = (0, Instant::now());
+    let (mut sent_through, mut review_at) = (0, Instant::now());
     while !shutdown.is_cancelled() {
         std::thread::sleep(TICK);
         if !log.is_ready() {
             continue;
         }
-        if moved_at.elapsed() > RESEND_AFTER {
-            (sent_through, moved_at) = (0, Instant::now());
+        if review_at <= Instant::now() {
+            review_outbox(database, log)?;
+            (sent_through, review_at) = (0, Instant::now() + RESEND_AFTER);
         }
         for entry in database.read(|sql| outbox::waiting(sql, BATCHES_IN_FLIGHT))? {
             let cursor = log.confirmed(None, &[entry.last.stream])?[0];
             if cursor >= entry.last.seq {
-                database.write(|sql| outbox::remove(sql, entry.number))?;
-                moved_at = Instant::now();
+                database.write(|sql| outbox::confirm(sql, entry.number, now()))?;
+                review_at = Instant::now() + RESEND_AFTER;
             } else if entry.number > sent_through {
                 let batch = database.read(|sql| outbox::batch(sql, entry.number))?;
                 log.append(&batch, &batch.clone().seal())?;
-                (sent_through, moved_at) = (entry.number, Instant::now());
+                (sent_through, review_at) = (entry.number, Instant::now() + RESEND_AFTER);
             }
         }
         trouble.clear();
     }
     Ok(())
+}
+
+fn review_outbox(database: &Database, log: &dyn EventLog) -> Result<()> {
+    for last in database.read(outbox::confirmed)? {
+        let cursor = log.confirmed(None, &[last.stream])?[0];
+        if cursor < last.seq {
+            database.write(|sql| outbox::fall_back(sql, &last.stream, cursor))?;
+        }
+    }
+    database.write(|sql| outbox::prune(sql, now()))
 }

@@ -14,7 +14,7 @@ pub struct Config {
     pub listen: Listen,
     pub certificate: Option<Certificate>,
     pub kafka: Option<KafkaSettings>,
-    pub personal_data_key: Option<PathBuf>,
+    pub personal_data_key_file: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -26,7 +26,7 @@ struct File {
     kafka: Option<Spanned<String>>,
     topic_prefix: Option<Spanned<String>>,
     database: Option<Spanned<String>>,
-    personal_data_key: Option<PathBuf>,
+    personal_data_key_file: Option<PathBuf>,
 }
 
 impl Config {
@@ -96,7 +96,9 @@ impl Config {
                 brokers: brokers.into_inner(),
                 topic_prefix,
             }),
-            personal_data_key: file.personal_data_key.map(|path| source.resolve(&path)),
+            personal_data_key_file: file
+                .personal_data_key_file
+                .map(|path| source.resolve(&path)),
         })
     }
 }

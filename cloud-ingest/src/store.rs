@@ -37,7 +37,7 @@ impl Store {
         hubline_log::FORMAT.check(&data)?;
         let database = Database::open(&data, &FORMAT)?;
         let personal =
-            PersonalData::open(&database, &data, config.personal_data_key.as_deref())?.into();
+            PersonalData::open(&database, &data, config.personal_data_key_file.as_deref())?.into();
         Ok(Self {
             config,
             data,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::process::Command;
 
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::Value;
 
@@ -170,7 +170,7 @@ fn a_transaction_that_a_dead_sequencer_left_open_is_aborted_and_never_seen() {
 
 #[test]
 #[ignore = "needs Kafka and kcat"]
-fn topics_that_are_recreated_empty_are_filled_again_by_the_hubs() {
+fn topics_that_are_recreated_empty_are_filled_again_by_the_hubs_and_the_outbox() {
     let (log, numbers) = (Log::kafka(), numbers(600));
     let mut cloud = Cloud::started(&log);
     let hub = Hub::online("A", &cloud);
@@ -192,8 +192,9 @@ fn topics_that_are_recreated_empty_are_filled_again_by_the_hubs() {
     let all_arrive = |cloud: &Cloud, count: usize| {
         hub.inbound().scan_all(&numbers[count - 200..count], drop);
         eventually(count, || cloud.scans().len());
-        eventually(count, || committed_events(prefix(&log)).len());
+        eventually(count + 1, || committed_events(prefix(&log)).len());
     };
+    cloud.import("shipments", &manifest(&numbers[..1]));
     all_arrive(&cloud, 200);
     cloud.stop();
     delete_topics();
@@ -201,6 +202,32 @@ fn topics_that_are_recreated_empty_are_filled_again_by_the_hubs() {
     all_arrive(&cloud, 400);
     delete_topics();
     all_arrive(&cloud, 600);
+    assert_same_events(committed_events(prefix(&log)), cloud.events());
+}
+
+#[test]
+#[ignore = "needs Kafka and kcat"]
+fn adding_partitions_doubles_nothing() {
+    let (log, numbers) = (Log::kafka(), numbers(40));
+    let mut cloud = Cloud::started(&log);
+    let hub = Hub::online("A", &cloud);
+    hub.inbound().scan_all(&numbers[..20], drop);
+    eventually(20, || cloud.scans().len());
+    let topics = ["hub-batches", "stream-cursors"].map(|name| format!("{}{name}", prefix(&log)));
+    let (admin, more): (AdminClient<_>, _) = (
+        client().create().unwrap(),
+        topics.each_ref().map(|topic| NewPartitions::new(topic, 13)),
+    );
+    assert!(
+        futures_executor::block_on(admin.create_partitions(&more, &AdminOptions::new()))
+            .unwrap()
+            .iter()
+            .all(Result::is_ok)
+    );
+    cloud.stop();
+    cloud.start();
+    hub.inbound().scan_all(&numbers[20..], drop);
+    eventually(40, || cloud.scans().len());
     assert_same_events(committed_events(prefix(&log)), hub.events());
 }
 

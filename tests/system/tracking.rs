@@ -98,3 +98,20 @@ fn personal_data_is_nowhere_in_the_clear_and_needs_its_own_key() {
     std::fs::remove_file(cloud.path("data/personal-data.key")).unwrap();
     cloud.refuses(&["run"], "restore that file");
 }
+
+#[test]
+fn a_number_that_changes_hands_leaves_its_recipient_behind() {
+    let cloud = Cloud::started(&Log::Embedded);
+    cloud.import(
+        "shipments",
+        &format!("{HEADER}P1,A,B,north,First,+490000001\nP2,A,B,north,First,+490000001\n"),
+    );
+    cloud.import(
+        "shipments",
+        &format!("{HEADER}P1,A,B,south,Second,\nP2,A,B,south,,\n"),
+    );
+    assert_eq!(
+        ["P1", "P2"].map(|number| cloud.track(number)["recipient"].clone()),
+        [json!({ "name": "Second" }), json!(null)]
+    );
+}

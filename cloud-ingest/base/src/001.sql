@@ -21,14 +21,17 @@ CREATE TABLE api_key (
     owner TEXT
 );
 
--- Batches of events born in the cloud, until the event log has confirmed them.
+-- Batches of events born in the cloud, until a week after the event log has confirmed them.
 CREATE TABLE outbox (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     stream BLOB NOT NULL,
     first_seq BIGINT NOT NULL,
     last_seq BIGINT NOT NULL,
+    confirmed_us BIGINT,
     batch BLOB NOT NULL
 );
+CREATE INDEX outbox_waiting ON outbox (number) WHERE confirmed_us IS NULL;
+CREATE INDEX outbox_of_stream ON outbox (stream, first_seq);
 
 -- The only place for personal data, under the event that brought it: a nonce, then AES-256-GCM of JSON.
 CREATE TABLE personal (

@@ -10,6 +10,9 @@ use hubline_sync::{Batch, Entry, MAX_BATCH_BYTES, MAX_EVENT_BYTES, RecordWriter,
 
 use crate::{Sql, hubs, values};
 
+/// As long as a hub keeps its events, and for the same reason: to fill a log that has lost them.
+const RETENTION: Duration = Duration::from_hours(7 * 24);
+
 /// A stream must have no gaps, so it is not used again after a transaction has failed.
 pub struct CloudStream {
     last: EventId,
@@ -87,7 +90,7 @@ impl CloudStream {
 /// The oldest batches that the log has not confirmed.
 pub fn waiting(sql: &Sql<'_>, limit: i64) -> Result<Vec<Waiting>> {
     sql.all(
-        "SELECT number, stream, last_seq FROM outbox ORDER BY number LIMIT ?1",
+        "SELECT number, stream, last_seq FROM outbox WHERE confirmed_us IS NULL ORDER BY number LIMIT ?1",
         values![limit],
         |row| {
             Ok(Waiting {
@@ -114,7 +117,39 @@ pub fn batch(sql: &Sql<'_>, number: i64) -> Result<Batch> {
     batch?.context("the batch has left the outbox")
 }
 
-pub fn remove(sql: &Sql<'_>, number: i64) -> Result<()> {
-    sql.execute("DELETE FROM outbox WHERE number = ?1", values![number])
-        .map(drop)
+pub fn confirm(sql: &Sql<'_>, number: i64, now: Timestamp) -> Result<()> {
+    sql.execute(
+        "UPDATE outbox SET confirmed_us = ?2 WHERE number = ?1",
+        values![number, now],
+    )
+    .map(drop)
+}
+
+/// The last confirmed event of each stream that is still kept.
+pub fn confirmed(sql: &Sql<'_>) -> Result<Vec<EventId>> {
+    let select =
+        "SELECT stream, max(last_seq) FROM outbox WHERE confirmed_us IS NOT NULL GROUP BY stream";
+    sql.all(select, values![], |row| {
+        Ok(EventId {
+            stream: row.stream(0)?,
+            seq: row.seq(1)?,
+        })
+    })
+}
+
+/// The log has lost what came after `cursor`, so that waits again.
+pub fn fall_back(sql: &Sql<'_>, stream: &StreamId, cursor: u64) -> Result<()> {
+    sql.execute(
+        "UPDATE outbox SET confirmed_us = NULL WHERE stream = ?1 AND last_seq > ?2",
+        values![stream, cursor],
+    )
+    .map(drop)
+}
+
+pub fn prune(sql: &Sql<'_>, now: Timestamp) -> Result<()> {
+    sql.execute(
+        "DELETE FROM outbox WHERE confirmed_us < ?1",
+        values![now - RETENTION],
+    )
+    .map(drop)
 }

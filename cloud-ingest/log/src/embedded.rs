@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use hubline_parcel::{HubCode, StreamId};
+use hubline_parcel::{HubCode, StreamId, Timestamp};
 use hubline_service::data_dir::DataDir;
 use hubline_service::sqlite::Format;
 use hubline_service::{now, secret};
@@ -98,11 +98,19 @@ impl EventLog for EmbeddedLog {
         if let Some(Offset { offset, mark, .. }) = offsets
             .into_iter()
             .find(|offset| offset.partition == PARTITION)
-            && reader
+        {
+            let oldest: i64 =
+                reader.query_row("SELECT coalesce(min(number), 0) FROM batch", [], |row| {
+                    row.get(0)
+                })?;
+            if reader
                 .prepare("SELECT 1 FROM batch WHERE number = ?1 AND mark = ?2")?
                 .exists((offset, mark))?
-        {
-            after = offset;
+            {
+                after = offset;
+            } else if oldest > offset + 1 {
+                crate::raise_alarm_for_expired(FORMAT.file_name, offset, oldest);
+            }
         }
         Ok(Box::new(EmbeddedFollower {
             log: self.0.clone(),
@@ -126,7 +134,7 @@ struct EmbeddedFollower {
 
 impl EmbeddedFollower {
     fn read(&mut self) -> Result<Delivery> {
-        let select = "SELECT number, mark, cursor_before, sealed FROM batch WHERE number > ?1 ORDER BY number";
+        let select = "SELECT number, mark, cursor_before, sealed, received_us FROM batch WHERE number > ?1 ORDER BY number";
         let mut select = self.reader.prepare_cached(select)?;
         let mut rows = select.query([self.after])?;
         let mut delivery = Delivery::default();
@@ -135,7 +143,9 @@ impl EmbeddedFollower {
         {
             let batch = Batch::unseal(row.get_ref(3)?.as_blob()?)?;
             if let Some(sequenced) = sequence(&batch, row.get(2)?) {
-                delivery.outcomes.extend(sequenced.outcomes());
+                delivery
+                    .outcomes
+                    .extend(sequenced.outcomes(Timestamp::from_micros(row.get(4)?)));
             }
             self.after = row.get(0)?;
             delivery.offsets = vec![Offset {

@@ -64,3 +64,10 @@ fn raise_alarm_if_lost(batch: &Batch, sequenced: &Sequenced<'_>, lost_events: &C
         lost_events.inc_by(lost.end() - lost.start() + 1);
     }
 }
+
+/// The reader was away, or was restored, for longer than the log keeps records. Hubs do not resend what is confirmed.
+fn raise_alarm_for_expired(partition: &str, last_read: i64, oldest: i64) {
+    tracing::error!(
+        "{partition}: the store has read up to {last_read}, but the log now starts at {oldest}; any events in between are missing from tracking"
+    );
+}

@@ -116,7 +116,8 @@ impl Api {
                     format!("no shipment has the number {number}"),
                 )
             })?;
-        let recipient = recipient_of(sql, &self.personal, &shipment)?;
+        let recipient =
+            recipient_of(sql, &self.personal, &shipment)?.filter(|fields| !fields.is_empty());
         let details = shipment.details.unwrap_or_default();
         Ok(Tracking {
             tracking_number: number.to_string(),

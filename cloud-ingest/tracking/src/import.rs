@@ -42,12 +42,10 @@ pub fn import_shipments(
         imported.unchanged += count - facts.len();
         database.write(|sql| {
             let events = stream.record(sql, facts, now)?;
-            for (event, recipient) in events
-                .iter()
-                .zip(&recipients)
-                .filter(|(_, recipient)| !recipient.is_empty())
-            {
-                personal.put(sql, event.id, recipient)?;
+            for (event, recipient) in events.iter().zip(&recipients) {
+                if let Some(recipient) = recipient {
+                    personal.put(sql, event.id, recipient)?;
+                }
             }
             projector::project(sql, events, now).map(drop)
         })
@@ -55,13 +53,13 @@ pub fn import_shipments(
     Ok(imported)
 }
 
-/// The event for a row and the whole recipient after it, or `None` if the row says nothing new.
+/// The event for a row and the whole recipient if it changes that; or `None` if the row says nothing new.
 fn news(
     sql: &Sql<'_>,
     personal: &PersonalData,
     row: ShipmentRow,
     now: Timestamp,
-) -> Result<Option<(Fact, Recipient)>> {
+) -> Result<Option<(Fact, Option<Recipient>)>> {
     let current = Shipment::fold(events::of_parcel(sql, &row.tracking_number)?)
         .filter(|shipment| !shipment.state.is_over_at(now));
     let known = current
@@ -70,7 +68,18 @@ fn news(
         .transpose()?
         .flatten()
         .unwrap_or_default();
-    let mut recipient = known.clone();
+    // A shipper that takes a number over must not see the last one's recipient.
+    let last_owner = current
+        .as_ref()
+        .and_then(|shipment| shipment.owner.as_ref());
+    let changes_hands = last_owner
+        .zip(row.owner.as_ref())
+        .is_some_and(|(last, next)| last != next);
+    let mut recipient = if changes_hands {
+        Recipient::new()
+    } else {
+        known.clone()
+    };
     recipient.extend(
         row.recipient
             .into_iter()
@@ -91,7 +100,7 @@ fn news(
         owner: row.owner,
         ..Fact::new(EventType::Create, now)
     };
-    Ok(Some((fact, recipient)))
+    Ok(Some((fact, (recipient != known).then_some(recipient))))
 }
 
 /// Each `create` that has a recipient has all of it, so the latest is enough.

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::{Details, Event, EventId, EventType, Owner, State, Step, Verdict};
+use crate::{Details, Event, EventType, Owner, State, Step, Verdict};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shipment {
@@ -72,15 +72,19 @@ impl Shipment {
     }
 }
 
-/// A void leaves with its target. Its own time must not extend a shipment, and voiding it changes nothing.
+/// A void leaves with its target. Its own time must not extend a shipment, and voiding it changes nothing. A hub can
+/// void only what was recorded there.
 fn remove_voided(events: &mut Vec<Event>) {
-    let is_void = |event: &Event| event.fact.event_type == EventType::Void;
-    let voided: HashSet<EventId> = events
-        .iter()
-        .filter(|e| is_void(e))
-        .filter_map(|e| e.fact.voids)
+    let voids = events.extract_if(.., |event| event.fact.event_type == EventType::Void);
+    let voided: HashSet<_> = voids
+        .filter_map(|void| Some((void.fact.voids?, void.location)))
         .collect();
-    events.retain(|event| !is_void(event) && !voided.contains(&event.id));
+    if !voided.is_empty() {
+        events.retain(|event| {
+            !voided.contains(&(event.id, None))
+                && !voided.contains(&(event.id, event.location.clone()))
+        });
+    }
 }
 
 /// Endings do not depend on the origin, so the split can be found before the details are known.
@@ -110,7 +114,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::{Fact, HoldKind, Status, StreamId, Timestamp};
+    use crate::{EventId, Fact, HoldKind, Status, StreamId, Timestamp};
     use EventType::*;
 
     fn id(seq: u64) -> EventId {
@@ -192,6 +196,30 @@ mod tests {
         assert_eq!(
             Shipment::fold(events).unwrap().state.status,
             Status::AtSortingHub
+        );
+    }
+
+    #[test]
+    fn a_hub_cannot_void_what_was_recorded_elsewhere() {
+        let status_after_void_at = |hub| {
+            let mut void = event(3, 2, Void, hub);
+            void.fact.voids = Some(id(2));
+            Shipment::fold(vec![
+                event(1, 0, Arrive, "B"),
+                event(2, 1, Depart, "B"),
+                void,
+            ])
+            .unwrap()
+            .state
+            .status
+        };
+        assert_eq!(
+            ["C", "B", ""].map(status_after_void_at),
+            [
+                Status::InTransit,
+                Status::AtSortingHub,
+                Status::AtSortingHub
+            ]
         );
     }
 

@@ -34,7 +34,7 @@ impl ConfigFile {
             .map_err(|error| self.error(error.span().unwrap_or_default(), error.message()))
     }
 
-    /// Names the line of `span` and shows it.
+    /// Names the line of `span`. It does not show it: a line may hold a password.
     pub fn error(&self, span: Range<usize>, message: impl Display) -> anyhow::Error {
         let index = self
             .text
@@ -42,14 +42,7 @@ impl ConfigFile {
             .take(span.start)
             .filter(|&byte| byte == b'\n')
             .count();
-        let line = self.text.lines().nth(index).unwrap_or_default();
-        // A line may hold a password in a URL.
-        let shown = if line.contains('@') || span.is_empty() {
-            String::new()
-        } else {
-            format!("\n    {}", line.trim())
-        };
-        anyhow!("{}:{}: {message}{shown}", self.path.display(), index + 1)
+        anyhow!("{}:{}: {message}", self.path.display(), index + 1)
     }
 
     /// Paths in a file are relative to that file.

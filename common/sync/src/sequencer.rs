@@ -1,10 +1,14 @@
 //! The cloud's end: turns batches that come twice, late or never into each event once and in order.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
-use hubline_parcel::{Event, EventId, EventType, HubCode};
+use hubline_parcel::{Event, EventId, EventType, HubCode, Timestamp};
 
 use crate::{Batch, Entry, MAX_EVENT_BYTES, Records};
+
+/// How far an event may lie after its own arrival, for the clocks of different cloud nodes.
+const MAX_AHEAD: Duration = Duration::from_hours(1);
 
 /// An event that cannot be accepted. It takes its place in the stream, so that the rest can follow.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +53,8 @@ pub fn sequence(batch: &Batch, cursor: u64) -> Option<Sequenced<'_>> {
 }
 
 impl Sequenced<'_> {
-    pub fn outcomes(&self) -> impl Iterator<Item = Outcome> {
+    /// `received` is when the cloud took the batch.
+    pub fn outcomes(&self, received: Timestamp) -> impl Iterator<Item = Outcome> {
         let batch = self.batch;
         let numbered = (batch.first_seq..).zip(Records::new(&batch.records));
         numbered
@@ -61,7 +66,12 @@ impl Sequenced<'_> {
                 };
                 match accept(batch, bytes) {
                     Ok(entry) => {
-                        Outcome::Event(entry.into_event(id, batch.hub.clone(), &batch.stamp))
+                        let mut event = entry.into_event(id, batch.hub.clone(), &batch.stamp);
+                        // Far enough in the future, it would end the parcel's shipment and start an empty one.
+                        if event.occurred_at > received + MAX_AHEAD {
+                            (event.occurred_at, event.time_uncertain) = (received, true);
+                        }
+                        Outcome::Event(event)
                     }
                     Err(reason) => Outcome::SetAside(SetAside {
                         id,
@@ -103,9 +113,7 @@ impl Entry {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use std::time::Duration;
-
-    use hubline_parcel::{Details, Fact, StreamId, Timestamp};
+    use hubline_parcel::{Details, Fact, StreamId};
 
     use super::*;
     use crate::{RecordWriter, RunEnd, Stamp};
@@ -140,7 +148,7 @@ pub(crate) mod tests {
 
     fn published(batch: &Batch, cursor: u64) -> Vec<Result<u64, String>> {
         let outcomes: Vec<_> = sequence(batch, cursor)
-            .map(|step| step.outcomes().collect())
+            .map(|step| step.outcomes(Timestamp::MAX).collect())
             .unwrap_or_default();
         let summary = |outcome| match outcome {
             Outcome::Event(event) => Ok(event.id.seq),
@@ -156,6 +164,22 @@ pub(crate) mod tests {
         assert_eq!(published(&batch, 2), [Ok(3), Ok(4), Ok(5)]);
         assert_eq!(published(&batch, 4), [Ok(5)]);
         assert_eq!(published(&batch, 5), []);
+    }
+
+    #[test]
+    fn an_event_from_the_future_takes_the_time_of_its_arrival() {
+        let mut ahead = batch(STREAM, 1..=1, 0);
+        ahead.stamp = Stamp {
+            start: Timestamp::MAX,
+            floor: Timestamp::MIN,
+            uncertain: false,
+        };
+        let received = Timestamp::from_micros(7);
+        let Some(Outcome::Event(event)) = sequence(&ahead, 0).unwrap().outcomes(received).next()
+        else {
+            panic!()
+        };
+        assert_eq!((event.occurred_at, event.time_uncertain), (received, true));
     }
 
     #[test]

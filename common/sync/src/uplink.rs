@@ -271,7 +271,7 @@ mod tests {
                     let Some(step) = sequence(&batch, self.cursor(batch.stream)) else {
                         return;
                     };
-                    for outcome in step.outcomes() {
+                    for outcome in step.outcomes(hubline_parcel::Timestamp::MAX) {
                         let Outcome::Event(event) = outcome else {
                             panic!("{outcome:?}")
                         };

@@ -59,9 +59,21 @@ fn poll(consumer: &BaseConsumer) -> Result<Polled> {
         Some(message) => message?,
     };
     let text = |bytes: Option<_>| str::from_utf8(bytes?).ok();
-    let cursor = text(message.key()).zip(text(message.payload()).and_then(|seq| seq.parse().ok()));
-    let (key, seq) =
-        cursor.with_context(|| format!("{} has a record that is no cursor", message.topic()))?;
+    // A tombstone is how an operator tidies away the cursor of a stream that no hub has any more.
+    let seq = if message.payload().is_none() {
+        Some(0)
+    } else {
+        text(message.payload()).and_then(|seq| seq.parse().ok())
+    };
+    let Some((key, seq)) = text(message.key()).zip(seq) else {
+        tracing::error!(
+            "{} [{}] at {} is no cursor; passed over",
+            message.topic(),
+            message.partition(),
+            message.offset()
+        );
+        return Ok(Polled::Nothing);
+    };
     Ok(Polled::Cursor(key.into(), seq))
 }
 
@@ -122,12 +134,21 @@ pub fn read_to_high_watermark(cluster: &Cluster, partitions: &[i32]) -> Result<C
 
 /// Keeps `shared` at what is committed, for every hub.
 pub fn watch(cluster: &Cluster, shared: &Mutex<Option<Cursors>>, trouble: &Trouble) -> Result<()> {
-    let partitions: Vec<_> = (0..topics::ensure(cluster)?.hubs).collect();
+    topics::ensure(cluster)?;
+    let partitions: Vec<_> = (0..topics::HUB_PARTITIONS).collect();
     let consumer = open(cluster, &partitions)?;
     let cursors = read_to_end(cluster, &consumer, &partitions, |_| Ok(true))?;
     *shared.lock() = Some(cursors);
     trouble.clear();
+    let mut probed_at = Instant::now();
     while !cluster.shutdown.is_cancelled() {
+        // A frozen broker gives a consumer no error for a minute.
+        if probed_at.elapsed() >= TIMEOUT / 2 {
+            consumer
+                .fetch_metadata(Some(&cluster.topics.cursors), TIMEOUT)
+                .context("Kafka does not answer")?;
+            probed_at = Instant::now();
+        }
         if let Polled::Cursor(key, seq) = poll(&consumer)? {
             shared.lock().get_or_insert_default().set(key, seq);
         }

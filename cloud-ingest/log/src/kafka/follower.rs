@@ -53,6 +53,8 @@ impl KafkaFollower {
                     if (low..high - 1).contains(&stored.offset) {
                         start = rdkafka::Offset::Offset(stored.offset);
                         to_verify.insert(name, stored.clone());
+                    } else if low > stored.offset + 2 {
+                        crate::raise_alarm_for_expired(&name, stored.offset, low);
                     }
                 }
                 assignment.add_partition_offset(topic, partition, start)?;

@@ -148,14 +148,13 @@ impl KafkaLog {
 impl EventLog for KafkaLog {
     fn append(&self, batch: &Batch, sealed: &[u8]) -> Result<()> {
         let (report, receipt) = mpsc::sync_channel(1);
+        let key = records::hub_key(batch.hub.as_ref());
         let record = BaseRecord::with_opaque_to(&self.cluster.topics.batches, Box::new(report));
-        self.producer
-            .send(
-                record
-                    .key(records::hub_key(batch.hub.as_ref()))
-                    .payload(sealed),
-            )
-            .map_err(|(cause, _)| cause)?;
+        let record = record
+            .partition(topics::partition_of(key))
+            .key(key)
+            .payload(sealed);
+        self.producer.send(record).map_err(|(cause, _)| cause)?;
         receipt
             .recv_timeout(2 * TIMEOUT)?
             .context("Kafka did not take the batch")

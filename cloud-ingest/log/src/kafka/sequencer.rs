@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use hubline_parcel::Timestamp;
 use hubline_service::process::Trouble;
 use hubline_sync::{Batch, WireError, sequence};
 use prometheus_client::metrics::counter::Counter;
@@ -111,6 +112,7 @@ impl Sequencer<'_> {
             .elements()
             .iter()
             .map(|entry| entry.partition())
+            .filter(|&partition| partition < topics::HUB_PARTITIONS)
             .collect();
         let cluster = self.cluster;
         self.producers = std::thread::scope(|scope| {
@@ -160,7 +162,13 @@ impl Sequencer<'_> {
             else {
                 continue;
             };
-            for outcome in sequenced.outcomes() {
+            let received = message
+                .timestamp()
+                .to_millis()
+                .map_or(Timestamp::MAX, |ms| {
+                    Timestamp::from_micros(ms.saturating_mul(1000))
+                });
+            for outcome in sequenced.outcomes(received) {
                 send(producer, records::encode(topics, outcome)?, None)?;
             }
             let (key, value) = (

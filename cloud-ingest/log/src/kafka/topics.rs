@@ -3,13 +3,18 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
+use hubline_service::secret;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::error::RDKafkaErrorCode;
 
 use super::{Cluster, POLL, TIMEOUT};
 
-const HUB_PARTITIONS: i32 = 6;
+/// A hub's cursors live in the partition of its batches, so it must never move. Hubs are spread over this many
+/// partitions, however many the topics have or are given later.
+pub const HUB_PARTITIONS: i32 = 6;
+/// Longer than hubs keep events, so that a store restored from a backup can catch up from the log.
+const EVENT_RETENTION_MS: &str = "1209600000";
 const EVENT_PARTITIONS: i32 = 12;
 
 #[derive(Clone)]
@@ -22,8 +27,6 @@ pub struct Topics {
 }
 
 pub struct Partitions {
-    /// Of the batches, and of the cursors that mirror them.
-    pub hubs: i32,
     pub events: i32,
     pub set_aside: i32,
 }
@@ -49,6 +52,10 @@ impl Topics {
     pub fn named(&self, name: &str) -> String {
         format!("{}{name}", self.prefix)
     }
+}
+
+pub fn partition_of(hub_key: &str) -> i32 {
+    i32::from(secret::digest(hub_key)[0]) % HUB_PARTITIONS
 }
 
 pub fn ensure(cluster: &Cluster) -> Result<Partitions> {
@@ -77,27 +84,22 @@ pub fn ensure(cluster: &Cluster) -> Result<Partitions> {
             partitions_of(&topics.events)?,
             partitions_of(&topics.set_aside)?,
         );
-        if let (Some(hubs), Some(cursors), Some(events), Some(set_aside)) =
+        if let (Some(batches), Some(cursors), Some(events), Some(set_aside)) =
             (batches, cursors, events, set_aside)
         {
             ensure!(
-                hubs == cursors,
-                "{} and {} must have as many partitions as each other",
+                batches.min(cursors) >= HUB_PARTITIONS,
+                "{} and {} need {HUB_PARTITIONS} partitions each; add some",
                 topics.batches,
                 topics.cursors
             );
-            return Ok(Partitions {
-                hubs,
-                events,
-                set_aside,
-            });
+            return Ok(Partitions { events, set_aside });
         }
         ensure!(
             Instant::now() < give_up_at,
             "Kafka's topics were made but do not show; check this client's permissions"
         );
 
-        let hubs = batches.or(cursors).unwrap_or(HUB_PARTITIONS);
         let replicas = brokers.clamp(1, 3);
         let topic = |name, partitions| {
             let in_sync = if replicas == 3 { "2" } else { "1" };
@@ -105,16 +107,18 @@ pub fn ensure(cluster: &Cluster) -> Result<Partitions> {
                 .set("min.insync.replicas", in_sync)
         };
         let missing = [
-            batches.is_none().then(|| topic(&topics.batches, hubs)),
+            batches
+                .is_none()
+                .then(|| topic(&topics.batches, HUB_PARTITIONS)),
             // Small segments, because only closed ones are compacted and every start reads the whole topic.
             cursors.is_none().then(|| {
-                topic(&topics.cursors, hubs)
+                topic(&topics.cursors, HUB_PARTITIONS)
                     .set("cleanup.policy", "compact")
                     .set("segment.bytes", "4194304")
             }),
-            events
-                .is_none()
-                .then(|| topic(&topics.events, EVENT_PARTITIONS)),
+            events.is_none().then(|| {
+                topic(&topics.events, EVENT_PARTITIONS).set("retention.ms", EVENT_RETENTION_MS)
+            }),
             set_aside.is_none().then(|| topic(&topics.set_aside, 1)),
         ];
         let options = AdminOptions::new()
