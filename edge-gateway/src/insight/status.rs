@@ -188,12 +188,8 @@ impl fmt::Display for Status {
                 "not running"
             }
         )?;
-        if self.journal_trouble.is_some() {
-            writeln!(
-                f,
-                "ALARM      scans are not being acknowledged{}",
-                because(&self.journal_trouble)
-            )?;
+        if let Some(trouble) = &self.journal_trouble {
+            writeln!(f, "DISK ALARM {trouble}")?;
         }
         writeln!(f, "replica    {} parcels", self.replica)?;
         writeln!(f, "sort plan  {} rules", self.sort_plan_rules)?;

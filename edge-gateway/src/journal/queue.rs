@@ -79,7 +79,7 @@ impl Journal {
     pub(super) fn new(stream_number: u32) -> Self {
         Self {
             stream_number,
-            trouble: Trouble::new("THE JOURNAL CANNOT BE WRITTEN, so scans are not acknowledged"),
+            trouble: Trouble::new("DISK ALARM"),
             commit_seconds: Histogram::new(exponential_buckets(0.000_125, 4.0, 8)),
             queue: Mutex::default(),
             work_arrived: Condvar::new(),
@@ -171,7 +171,8 @@ impl Journal {
             // Under the lock, so that the commit that ends the hang also clears the alarm.
             let queue = self.queue.lock();
             if queue.waited(self.elapsed()) >= HUNG_AFTER && self.trouble.current().is_none() {
-                self.trouble.report("the disk does not answer; check it");
+                self.trouble
+                    .report("scans are not acknowledged: the disk does not answer; check it");
             }
         }
     }

@@ -33,7 +33,10 @@ pub fn start(
     let mut connection = FORMAT.open(data)?;
     let stream = StreamId(secret::random());
     let mut opened = open_stream(&mut connection, stream, hub);
-    if opened.as_ref().is_err_and(is_disk_full) {
+    if opened
+        .as_ref()
+        .is_err_and(|cause| is_disk_full(cause, data))
+    {
         make_room(&mut connection, data);
         opened = open_stream(&mut connection, stream, hub);
     }
@@ -84,19 +87,25 @@ fn open_stream(connection: &mut Connection, stream: StreamId, hub: &HubCode) -> 
     Ok(number)
 }
 
-fn is_disk_full(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<rusqlite::Error>()
-        .and_then(rusqlite::Error::sqlite_error_code)
-        == Some(ErrorCode::DiskFull)
+fn free_bytes(data: &DataDir) -> Option<u64> {
+    rustix::fs::statvfs(data.join("."))
+        .ok()
+        .map(|disk| disk.f_bavail * disk.f_frsize)
+}
+
+/// SQLite calls it an I/O error when the file that cannot grow is its shared-memory one.
+fn is_disk_full(error: &anyhow::Error, data: &DataDir) -> bool {
+    let code = error
+        .downcast_ref()
+        .and_then(rusqlite::Error::sqlite_error_code);
+    code == Some(ErrorCode::DiskFull)
+        || (code.is_some() && free_bytes(data).is_some_and(|free| free < 1 << 20))
 }
 
 /// Takes the reserve only from a disk that can well spare it.
 fn keep_reserve(data: &DataDir) {
     let path = data.join(RESERVE_FILE);
-    let free_bytes =
-        rustix::fs::statvfs(data.join(".")).map_or(0, |disk| disk.f_bavail * disk.f_frsize);
-    if !path.exists() && free_bytes > 8 * RESERVE_BYTES {
+    if !path.exists() && free_bytes(data).is_some_and(|free| free > 8 * RESERVE_BYTES) {
         let allocate = |file| {
             Ok(rustix::fs::fallocate(
                 file,
@@ -210,14 +219,14 @@ impl Committer {
     }
 
     fn recover_from(&mut self, cause: &anyhow::Error) {
-        let remedy = if is_disk_full(cause) {
+        let remedy = if is_disk_full(cause, &self.data) {
             make_room(&mut self.connection, &self.data);
             "free some space"
         } else {
             "check the disk"
         };
         self.journal.trouble.report(format!(
-            "{}: {cause}; {remedy}",
+            "scans are not acknowledged: {}: {cause}; {remedy}",
             self.data.join(FORMAT.file_name).display()
         ));
         std::thread::sleep(RETRY_AFTER);
