@@ -107,21 +107,38 @@ fn read_to_end(
     Ok(cursors)
 }
 
-/// For a sequencer that has fenced its predecessors. A `read_committed` consumer reports an end at the first open
-/// transaction, so the true high watermark is asked for separately.
-pub fn read_to_high_watermark(cluster: &Cluster, partitions: &[i32]) -> Result<Cursors> {
-    let topic = &cluster.topics.cursors;
-    let probe: BaseConsumer = cluster
-        .client()
-        .set("isolation.level", "read_uncommitted")
-        .create()?;
-    let watermarks = |&partition| {
-        Ok((
-            partition,
-            probe.fetch_watermarks(topic, partition, TIMEOUT)?.1,
-        ))
-    };
-    let high: HashMap<i32, i64> = partitions.iter().map(watermarks).collect::<Result<_>>()?;
+/// The true ends of the topic's partitions. A `read_committed` consumer would report the first open transaction.
+pub struct Ends {
+    probe: BaseConsumer,
+    topic: String,
+}
+
+impl Ends {
+    pub fn open(cluster: &Cluster) -> Result<Self> {
+        let probe = cluster
+            .client()
+            .set("isolation.level", "read_uncommitted")
+            .create()?;
+        Ok(Self {
+            probe,
+            topic: cluster.topics.cursors.clone(),
+        })
+    }
+
+    pub fn high_watermark(&self, partition: i32) -> Result<i64> {
+        Ok(self
+            .probe
+            .fetch_watermarks(&self.topic, partition, TIMEOUT)?
+            .1)
+    }
+}
+
+/// For a sequencer that has fenced its predecessors. `high` has the high watermark of each partition to read.
+pub fn read_through(cluster: &Cluster, high: &HashMap<i32, i64>) -> Result<Cursors> {
+    let (topic, partitions) = (
+        &cluster.topics.cursors,
+        &high.keys().copied().collect::<Vec<_>>(),
+    );
     let consumer = open(cluster, partitions)?;
     read_to_end(cluster, &consumer, partitions, |partition| {
         let position = consumer
@@ -142,11 +159,19 @@ pub fn watch(cluster: &Cluster, shared: &Mutex<Option<Cursors>>, trouble: &Troub
     trouble.clear();
     let mut probed_at = Instant::now();
     while !cluster.shutdown.is_cancelled() {
-        // A frozen broker gives a consumer no error for a minute.
+        // Neither a frozen broker nor a deleted topic gives a consumer an error soon.
         if probed_at.elapsed() >= TIMEOUT / 2 {
-            consumer
+            let metadata = consumer
                 .fetch_metadata(Some(&cluster.topics.cursors), TIMEOUT)
                 .context("Kafka does not answer")?;
+            ensure!(
+                metadata
+                    .topics()
+                    .iter()
+                    .all(|topic| topic.error().is_none()),
+                "{} is gone",
+                cluster.topics.cursors
+            );
             probed_at = Instant::now();
         }
         if let Polled::Cursor(key, seq) = poll(&consumer)? {

@@ -1,11 +1,11 @@
 //! Turns `hub-batches` into `shipment-events`. A partition's events, cursors and offset are committed in one
 //! transaction, under a `transactional.id` of that partition, so whoever takes it over fences the last owner.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use hubline_parcel::Timestamp;
 use hubline_service::process::Trouble;
 use hubline_sync::{Batch, WireError, sequence};
@@ -16,7 +16,7 @@ use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
-use super::cursors::{self, Cursors};
+use super::cursors::{self, Cursors, Ends};
 use super::records::{self, Record};
 use super::{Cluster, POLL, TIMEOUT, topics};
 
@@ -42,6 +42,9 @@ struct Sequencer<'a> {
     consumer: BaseConsumer<Membership>,
     producers: BTreeMap<i32, BaseProducer>,
     cursors: Cursors,
+    ends: Ends,
+    /// How far each partition of the cursors is known to reach.
+    known_ends: HashMap<i32, i64>,
     lost_events: &'a Counter,
 }
 
@@ -61,6 +64,8 @@ pub fn run(cluster: &Cluster, node: &str, lost_events: &Counter, trouble: &Troub
         consumer,
         producers: BTreeMap::new(),
         cursors: Cursors::default(),
+        ends: Ends::open(cluster)?,
+        known_ends: HashMap::new(),
         lost_events,
     };
     while !cluster.shutdown.is_cancelled() {
@@ -130,7 +135,9 @@ impl Sequencer<'_> {
             };
             starting.into_iter().map(started).collect::<Result<_>>()
         })?;
-        self.cursors = cursors::read_to_high_watermark(cluster, &partitions)?;
+        let end_of = |&partition| Ok((partition, self.ends.high_watermark(partition)?));
+        self.known_ends = partitions.iter().map(end_of).collect::<Result<_>>()?;
+        self.cursors = cursors::read_through(cluster, &self.known_ends)?;
         Ok(())
     }
 
@@ -139,6 +146,7 @@ impl Sequencer<'_> {
             &self.cluster.topics,
             self.producers.get(&partition).context("not assigned")?,
         );
+        let known_end = self.known_ends.entry(partition).or_default();
         producer.begin_transaction()?;
         let mut offsets = TopicPartitionList::new();
         let next = messages.last().map_or(0, Message::offset) + 1;
@@ -186,6 +194,7 @@ impl Sequencer<'_> {
                 },
                 Some(partition),
             )?;
+            *known_end += 1;
             crate::raise_alarm_if_lost(&batch, &sequenced, self.lost_events);
         }
         let group = self
@@ -197,6 +206,10 @@ impl Sequencer<'_> {
         while producer.in_flight_count() > 0 {
             producer.poll(BRIEFLY);
         }
+        // Nothing else tells a running sequencer that the topics were recreated, and that its cursors are of the past.
+        let end = self.ends.high_watermark(partition)?;
+        ensure!(end >= *known_end, "{} has lost records", topics.cursors);
+        *known_end = end;
         Ok(producer.commit_transaction(TIMEOUT)?)
     }
 }
