@@ -2,6 +2,7 @@
 
 #[cfg(all(feature = "gateway", feature = "cloud", feature = "sim"))]
 mod demo;
+mod label;
 
 use std::io;
 use std::process::ExitCode;
@@ -16,6 +17,8 @@ enum Command {
     /// Run a cloud, two hubs and simulated conveyors on this machine
     #[cfg(all(feature = "gateway", feature = "cloud", feature = "sim"))]
     Demo(demo::Demo),
+    /// Show what a barcode or an RFID tag identifies
+    Label(label::Label),
     /// The gateway of one hub
     #[cfg(feature = "gateway")]
     Gateway(hubline_gateway::cli::Cli),
@@ -29,6 +32,7 @@ impl Command {
         match self {
             #[cfg(all(feature = "gateway", feature = "cloud", feature = "sim"))]
             Self::Demo(demo) => demo.run().await,
+            Self::Label(label) => label.run(),
             #[cfg(feature = "gateway")]
             Self::Gateway(cli) => cli.run().await,
             #[cfg(feature = "cloud")]

@@ -116,7 +116,7 @@ impl Cli {
                     .try_for_each(|event| out.item(event, json))?;
             }
         }
-        out.finish()
+        out.flush()
     }
 }
 

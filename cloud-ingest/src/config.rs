@@ -1,10 +1,13 @@
 //! `cloud.toml`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use hubline_log::KafkaSettings;
+use hubline_parcel::label::Labels;
 use hubline_service::config::{ConfigFile, Listen, Spanned};
+use hubline_service::labels::LabelsSection;
 use hubline_service::tls::{Certificate, TlsSection};
 use serde::Deserialize;
 
@@ -13,6 +16,7 @@ pub struct Config {
     pub data_dir: PathBuf,
     pub listen: Listen,
     pub certificate: Option<Certificate>,
+    pub labels: Arc<Labels>,
     pub kafka: Option<KafkaSettings>,
     pub personal_data_key_file: Option<PathBuf>,
 }
@@ -25,6 +29,8 @@ struct File {
     tls: Option<Spanned<TlsSection>>,
     kafka: Option<Spanned<String>>,
     topic_prefix: Option<Spanned<String>>,
+    #[serde(default)]
+    labels: LabelsSection,
     database: Option<Spanned<String>>,
     personal_data_key_file: Option<PathBuf>,
 }
@@ -85,6 +91,7 @@ impl Config {
             .unwrap_or_default();
         Ok(Self {
             data_dir: source.resolve(file.data_dir.as_deref().unwrap_or(Path::new("cloud-data"))),
+            labels: file.labels.build(&source)?.into(),
             listen: file
                 .listen
                 .map_or(Listen::loopback(9090), Spanned::into_inner),

@@ -136,6 +136,7 @@ impl Daemon {
                 Api {
                     database: store.database.clone(),
                     personal: store.personal.clone(),
+                    labels: store.config.labels.clone(),
                 }
                 .router(),
             )

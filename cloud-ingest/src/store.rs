@@ -67,7 +67,7 @@ impl Store {
 
     /// Returns what to tell the user.
     pub fn import_shipments(&self, path: &Path) -> Result<String> {
-        let file = ShipmentFile::check(path)?;
+        let file = ShipmentFile::check(path, &self.config.labels)?;
         let Imported { changed, unchanged } =
             hubline_tracking::import_shipments(&self.database, &self.personal, &file)?;
         Ok(format!(

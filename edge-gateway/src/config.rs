@@ -7,8 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 use hubline_drivers::text::ReplyTemplate;
 use hubline_drivers::transport::{AllowList, Endpoint, SerialPort};
+use hubline_parcel::label::Labels;
 use hubline_parcel::{Chute, DeviceId, EventType, HubCode};
 use hubline_service::config::{ConfigFile, Listen, Spanned};
+use hubline_service::labels::LabelsSection;
 use hubline_service::tls::{Certificate, TlsSection};
 use reqwest::Url;
 use serde::Deserialize;
@@ -26,6 +28,7 @@ pub struct Config {
     pub web_certificate: Option<Certificate>,
     pub cloud: Option<Url>,
     pub chutes: Chutes,
+    pub labels: Labels,
     pub memory_parcels: usize,
     pub scanners: Vec<Scanner>,
 }
@@ -53,6 +56,8 @@ pub struct Scanner {
     pub role: EventType,
     pub endpoint: Endpoint,
     pub reply: Option<ReplyTemplate>,
+    /// An RFID reader that sends each tag as hex.
+    pub sends_epc: bool,
     pub repeat_window: Duration,
     /// Set for a sorter, which gets its chute by then even if the disk is behind.
     pub deadline: Option<Duration>,
@@ -68,6 +73,8 @@ struct File {
     cloud: Option<CloudSection>,
     #[serde(default)]
     chutes: Chutes,
+    #[serde(default)]
+    labels: LabelsSection,
     #[serde(default)]
     replica: ReplicaSection,
     #[serde(default)]
@@ -106,6 +113,8 @@ struct ScannerSection {
     baud: Option<Spanned<std::num::NonZeroU32>>,
     framing: Option<Spanned<String>>,
     reply: Option<Spanned<String>>,
+    #[serde(default)]
+    epc: bool,
     repeat_window_ms: Option<Spanned<u32>>,
     deadline_ms: Option<Spanned<u32>>,
 }
@@ -155,6 +164,7 @@ impl Config {
                 .map(|cloud| cloud_url(&source, &cloud.url))
                 .transpose()?,
             chutes: file.chutes,
+            labels: file.labels.build(&source)?,
             memory_parcels: file
                 .replica
                 .memory_parcels
@@ -275,6 +285,7 @@ impl ScannerSection {
                 Role::Dispatch => EventType::Dispatch,
             },
             endpoint: self.endpoint(source)?,
+            sends_epc: self.epc,
             reply: self.parse(source, self.reply.as_ref())?,
             repeat_window: Duration::from_millis(
                 millis(&self.repeat_window_ms)

@@ -1,4 +1,4 @@
-use hubline_parcel::label::Format;
+use hubline_parcel::label::Check;
 
 /// Multiplying by this shuffles the serial numbers without repeating one: it shares no factor with a power of ten.
 const SHUFFLE: u64 = 7_368_787;
@@ -17,37 +17,47 @@ impl Label {
         let serial = (seed % 10_000_000 + index * SHUFFLE) % 10_000_000;
         // A few hundred shippers send everything, as in a real hub.
         let mut shipper = fastrand::Rng::with_seed(random.u64(..300));
-        let (format, text) = match random.u8(..10) {
+        let checked = |check: Check, payload: String| {
+            let digit = check
+                .character_for(payload.as_bytes())
+                .expect("the payload is letters and digits");
+            format!("{payload}{}", char::from(digit))
+        };
+        let (prefix, tracking_number) = match random.u8(..10) {
             0..6 => {
                 let account: String = (0..6)
                     .map(|_| shipper.digit(36).to_ascii_uppercase())
                     .collect();
                 (
-                    Format::Ups,
-                    format!("1Z{account}{:02}{serial:07}0", random.u8(1..=3)),
+                    "",
+                    checked(
+                        Check::Ups,
+                        format!("1Z{account}{:02}{serial:07}", random.u8(1..=3)),
+                    ),
                 )
             }
             6..9 => (
-                Format::Sscc,
-                format!(
-                    "3{:07}{:02}{serial:07}0",
-                    shipper.u32(..10_000_000),
-                    random.u8(..100)
+                "00",
+                checked(
+                    Check::GS1,
+                    format!(
+                        "3{:07}{:02}{serial:07}",
+                        shipper.u32(..10_000_000),
+                        random.u8(..100)
+                    ),
                 ),
             ),
-            _ => (Format::S10, format!("CP{}{serial:07}0DE", random.digit(10))),
-        };
-        let mut bytes = text.into_bytes();
-        bytes[format.check_position()] = format.check_digit(&bytes);
-        let tracking_number = String::from_utf8(bytes).expect("a number is ASCII");
-        let scanned = if format == Format::Sscc {
-            format!("00{tracking_number}")
-        } else {
-            tracking_number.clone()
+            _ => (
+                "",
+                format!(
+                    "CP{}DE",
+                    checked(Check::S10, format!("{}{serial:07}", random.digit(10)))
+                ),
+            ),
         };
         Self {
+            scanned: format!("{prefix}{tracking_number}"),
             tracking_number,
-            scanned,
         }
     }
 }

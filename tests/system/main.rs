@@ -11,6 +11,7 @@ mod demo;
 mod disk_faults;
 mod exactly_once;
 mod kafka;
+mod labels;
 mod rig;
 mod scanning;
 mod sync;

@@ -45,7 +45,7 @@ fn each_scan_is_judged_sorted_and_journalled() {
         column(&events, "verdict"),
         ["ok", "ok", "gap", "unknown", "no_read", "no_read", "ok"]
     );
-    assert_eq!(events[4]["reason"], "wrong check digit");
+    assert_eq!(events[4]["reason"], "ups: wrong check digit");
     assert_eq!(events[4]["raw_hex"], "315a39393941413130313233343536373835");
     let last = &events[6];
     assert_eq!(

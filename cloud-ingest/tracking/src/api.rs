@@ -8,7 +8,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
 use axum::{Json, Router};
 use hubline_base::{Database, PersonalData, Problem, Recipient, Sql, api_keys};
-use hubline_parcel::{Happening, Shipment, TrackingNumber};
+use hubline_parcel::label::Labels;
+use hubline_parcel::{Happening, Shipment};
 use hubline_service::http::bearer;
 use hubline_service::process::blocking;
 use serde::Serialize;
@@ -22,6 +23,7 @@ use crate::import::recipient_of;
 pub struct Api {
     pub database: Arc<Database>,
     pub personal: Arc<PersonalData>,
+    pub labels: Arc<Labels>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -63,7 +65,7 @@ struct TrackingEvent {
     after_gap: bool,
 }
 
-fn text(name: Option<impl ToString>) -> Option<String> {
+fn written(name: Option<impl ToString>) -> Option<String> {
     name.map(|name| name.to_string())
 }
 
@@ -80,8 +82,8 @@ impl From<Happening> for TrackingEvent {
             event_type: event.fact.event_type.as_str(),
             occurred_at: event.occurred_at.to_string(),
             time_uncertain: event.time_uncertain,
-            location_code: text(event.location),
-            device_id: text(event.fact.device_id),
+            location_code: written(event.location),
+            device_id: written(event.fact.device_id),
             verdict: event.fact.verdict.map(|verdict| verdict.as_str()),
             status: status_after,
             after_gap,
@@ -96,7 +98,7 @@ impl Api {
             .with_state(self)
     }
 
-    fn find(&self, sql: &Sql<'_>, key: &str, number: &str) -> Result<Tracking, Problem> {
+    fn find(&self, sql: &Sql<'_>, key: &str, text: &str) -> Result<Tracking, Problem> {
         let no_key = || {
             Problem::new(
                 StatusCode::UNAUTHORIZED,
@@ -104,29 +106,47 @@ impl Api {
             )
         };
         let reach = api_keys::authenticate(sql, key)?.ok_or_else(no_key)?;
-        let number: TrackingNumber = number
-            .parse()
-            .map_err(|cause| Problem::new(StatusCode::BAD_REQUEST, cause))?;
+        let reading = self.labels.read(text.as_bytes());
+        let Some(likeliest) = reading.number.as_ref().or(reading.numbers().first()) else {
+            return Err(Problem::new(
+                StatusCode::BAD_REQUEST,
+                format!("this names no parcel: {}", reading.reason()),
+            ));
+        };
         // Another shipper's shipment looks like none at all.
-        let shipment = Shipment::fold(events::of_parcel(sql, &number)?)
-            .filter(|shipment| reach.includes(shipment.owner.as_ref()))
-            .ok_or_else(|| {
-                Problem::new(
-                    StatusCode::NOT_FOUND,
-                    format!("no shipment has the number {number}"),
-                )
-            })?;
+        let visible = |number| {
+            let shipment = Shipment::fold(events::of_parcel(sql, number)?);
+            anyhow::Ok(
+                shipment
+                    .filter(|shipment| reach.includes(shipment.owner.as_ref()))
+                    .map(|shipment| (number, shipment)),
+            )
+        };
+        let mut found: Vec<_> = reading
+            .numbers()
+            .iter()
+            .filter_map(|number| visible(number).transpose())
+            .collect::<Result<_, _>>()?;
+        // As at a hub, a number with details comes before a placeholder.
+        found.sort_by_key(|(_, shipment)| shipment.details.is_none());
+        let missing = || {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                format!("no shipment has the number {likeliest}"),
+            )
+        };
+        let (number, shipment) = found.into_iter().next().ok_or_else(missing)?;
         let recipient =
             recipient_of(sql, &self.personal, &shipment)?.filter(|fields| !fields.is_empty());
         let details = shipment.details.unwrap_or_default();
         Ok(Tracking {
             tracking_number: number.to_string(),
             current_status: shipment.state.shown_status(),
-            current_location: text(shipment.state.location),
+            current_location: written(shipment.state.location),
             estimated_delivery: None,
-            origin_hub: text(details.origin_hub),
-            destination_hub: text(details.destination_hub),
-            service_type: text(details.service_type),
+            origin_hub: written(details.origin_hub),
+            destination_hub: written(details.destination_hub),
+            service_type: written(details.service_type),
             recipient,
             events: shipment
                 .history
@@ -141,7 +161,7 @@ impl Api {
 #[utoipa::path(
     get,
     path = "/v2/shipments/{tracking_number}",
-    params(("tracking_number" = String, Path, description = "Spaces, dashes and letter case do not matter")),
+    params(("tracking_number" = String, Path, description = "As printed, typed or scanned; spaces, dashes and letter case do not matter")),
     responses(
         (status = 200, description = "The shipment and its history", body = Tracking),
         (status = 400, description = "Not a tracking number", content_type = "application/problem+json"),

@@ -23,7 +23,7 @@ pub struct Imported {
 pub fn import_shipments(
     database: &Database,
     personal: &PersonalData,
-    file: &ShipmentFile,
+    file: &ShipmentFile<'_>,
 ) -> Result<Imported> {
     let (mut stream, mut imported) = (CloudStream::open(), Imported::default());
     file.read(ROWS_A_TRANSACTION, |rows| {

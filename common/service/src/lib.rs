@@ -3,6 +3,7 @@
 pub mod config;
 pub mod data_dir;
 pub mod http;
+pub mod labels;
 pub mod output;
 pub mod process;
 pub mod secret;

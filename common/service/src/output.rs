@@ -26,7 +26,7 @@ impl Lines {
         Ok(self.0.write_all(b"\n")?)
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn flush(&mut self) -> Result<()> {
         Ok(self.0.flush()?)
     }
 }

@@ -3,7 +3,8 @@
 use std::hash::BuildHasher;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use hubline_parcel::label::Labels;
 use hubline_parcel::{Details, Owner, TrackingNumber};
 use unicode_normalization::UnicodeNormalization;
 
@@ -38,11 +39,14 @@ pub struct ShipmentRow {
 }
 
 /// A file in which every row is good.
-pub struct ShipmentFile(Table);
+pub struct ShipmentFile<'a> {
+    table: Table,
+    labels: &'a Labels,
+}
 
-impl ShipmentFile {
+impl<'a> ShipmentFile<'a> {
     /// Reads the whole file once, so that a bad one is refused before anything is stored.
-    pub fn check(path: &Path) -> Result<Self> {
+    pub fn check(path: &Path, labels: &'a Labels) -> Result<Self> {
         let table = Table::open(path, &COLUMNS)?;
         // Sixteen bytes a row, where the rows themselves would not fit.
         let (hasher, mut contents) = (
@@ -50,7 +54,7 @@ impl ShipmentFile {
             foldhash::HashMap::default(),
         );
         let parse_once = |row: &Row<'_>| {
-            let row = parse(row)?;
+            let row = parse(row, labels)?;
             let content = hasher.hash_one(&row);
             let earlier = *contents
                 .entry(hasher.hash_one(&row.tracking_number))
@@ -63,11 +67,11 @@ impl ShipmentFile {
             Ok(())
         };
         table.read(parse_once, Ok)?;
-        Ok(Self(table))
+        Ok(Self { table, labels })
     }
 
     pub fn ignored_columns(&self) -> Vec<String> {
-        self.0.ignored_columns()
+        self.table.ignored_columns()
     }
 
     /// Hands the rows over in order, at most `chunk_rows` at a time.
@@ -77,14 +81,17 @@ impl ShipmentFile {
         mut take: impl FnMut(Vec<ShipmentRow>) -> Result<()>,
     ) -> Result<()> {
         let mut chunk = Vec::new();
-        self.0.read(parse, |row| {
-            chunk.push(row);
-            if chunk.len() < chunk_rows {
-                Ok(())
-            } else {
-                take(std::mem::take(&mut chunk))
-            }
-        })?;
+        self.table.read(
+            |row| parse(row, self.labels),
+            |row| {
+                chunk.push(row);
+                if chunk.len() < chunk_rows {
+                    Ok(())
+                } else {
+                    take(std::mem::take(&mut chunk))
+                }
+            },
+        )?;
         if chunk.is_empty() {
             Ok(())
         } else {
@@ -93,8 +100,10 @@ impl ShipmentFile {
     }
 }
 
-fn parse(row: &Row<'_>) -> Result<ShipmentRow> {
-    let tracking_number: TrackingNumber = row.required("tracking_number")?;
+fn parse(row: &Row<'_>, labels: &Labels) -> Result<ShipmentRow> {
+    let tracking_number = row
+        .parsed("tracking_number", |text| labels.number_in_manifest(text))?
+        .context("tracking_number is empty")?;
     ensure!(
         tracking_number
             .as_str()
@@ -136,7 +145,9 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
         let mut rows = Vec::new();
-        let file = ShipmentFile::check(file.path()).map_err(|error| format!("{error:#}"))?;
+        let labels = Labels::default();
+        let file =
+            ShipmentFile::check(file.path(), &labels).map_err(|error| format!("{error:#}"))?;
         let keep = |chunk| {
             rows.extend(chunk);
             Ok(())

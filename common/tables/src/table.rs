@@ -323,6 +323,14 @@ impl Row<'_> {
     }
 
     pub fn optional<T: FromStr<Err: Display>>(&self, column: &str) -> Result<Option<T>> {
+        self.parsed(column, str::parse)
+    }
+
+    pub fn parsed<T, E: Display>(
+        &self,
+        column: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<T>> {
         let Some(cell) = self.text(column)? else {
             return Ok(None);
         };
@@ -337,10 +345,10 @@ impl Row<'_> {
         } else {
             cell.nfkc().collect::<String>().into()
         };
-        cell.parse()
+        parse(&cell)
             .or_else(|cause| {
                 whole_number(&cell)
-                    .and_then(|digits| digits.parse().ok())
+                    .and_then(|digits| parse(digits).ok())
                     .ok_or(cause)
             })
             .map(Some)

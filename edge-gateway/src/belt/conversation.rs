@@ -128,8 +128,16 @@ impl Conversation {
             .deadline
             .map(|deadline| Instant::now() + deadline - deadline / DEADLINE_MARGIN_DIVISOR);
         self.reads.clear();
+        let labels = &self.floor.config.labels;
+        let identify = |code: &[u8]| {
+            if lane.scanner.sends_epc {
+                labels.read_epc(code)
+            } else {
+                labels.read(code)
+            }
+        };
         self.framer
-            .feed(bytes, |frame| self.reads.push(Read::new(frame)));
+            .feed(bytes, |frame| self.reads.push(Read::new(frame, identify)));
         if self.reads.is_empty() {
             return;
         }

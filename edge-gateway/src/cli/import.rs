@@ -15,7 +15,7 @@ const ROWS_A_TRANSACTION: usize = 100_000;
 
 /// Returns what to tell the user.
 pub async fn import_shipments(config: &Config, path: &Path) -> Result<String> {
-    let file = ShipmentFile::check(path)?;
+    let file = ShipmentFile::check(path, &config.labels)?;
     let data = open_data_dir(config)?;
     let (mut replica, mut count) = (Replica::open(&data)?, 0);
     file.read(ROWS_A_TRANSACTION, |rows| {

@@ -100,7 +100,7 @@ impl Cli {
                 ))?;
             }
         }
-        out.finish()
+        out.flush()
     }
 }
 

@@ -34,7 +34,7 @@ use crate::journal::{Journal, Reader};
 
 pub struct Floor {
     pub journal: Arc<Journal>,
-    config: Arc<Config>,
+    pub config: Arc<Config>,
     live: Mutex<Live>,
     /// For parcels beyond the bound on memory.
     disk: Arc<tokio::sync::Mutex<Disk>>,
@@ -128,7 +128,7 @@ impl Floor {
         deadline: Option<Instant>,
         decided: impl FnMut(Decision<'_>),
     ) -> Receipt {
-        let numbers = || reads.iter().filter_map(Read::candidate);
+        let numbers = || reads.iter().flat_map(Read::numbers);
         let (lacking, pins) = {
             let mut live = self.live.lock();
             let lacking: Vec<_> = numbers()
@@ -196,7 +196,7 @@ impl Floor {
         let mut last = tail.last;
         live.windows[lane].advance(tail.clock);
         live.records.clear();
-        live.parcels.warm(reads.iter().filter_map(Read::candidate));
+        live.parcels.warm(reads.iter().flat_map(Read::numbers));
         for read in reads {
             let number = read.parcel(|number| live.parcels.has_details(number));
             if let Some(chute) =

@@ -4,78 +4,64 @@ use compact_str::{CompactString, format_compact};
 use hubline_drivers::Frame;
 use hubline_drivers::text::MAX_FRAME_BYTES;
 use hubline_parcel::TrackingNumber;
-use hubline_parcel::label::{self, Reading};
+use hubline_parcel::label::Reading;
+
+/// A number may be padded with any amount of space.
+const MAX_STORED_BYTES: usize = 128;
 
 pub enum Read {
-    Parcel(TrackingNumber),
-    /// A no-read, unless the replica has the candidate.
-    Doubtful {
-        candidate: Option<TrackingNumber>,
-        reason: CompactString,
-        raw: Vec<u8>,
-    },
+    Code { reading: Reading, raw: Vec<u8> },
+    Unread(CompactString),
 }
 
 impl Read {
-    pub fn new(frame: Frame<'_>) -> Self {
-        let unread = |reason| Self::Doubtful {
-            candidate: None,
-            reason,
-            raw: Vec::new(),
-        };
-        let code = match frame {
-            Frame::Code(code) => code,
-            Frame::NoRead => return unread("the scanner read nothing".into()),
+    pub fn new(frame: Frame<'_>, identify: impl FnOnce(&[u8]) -> Reading) -> Self {
+        Self::Unread(match frame {
+            Frame::Code(code) => {
+                let reading = identify(code);
+                let keeps_bytes = reading.number.is_none()
+                    && reading.is_storable()
+                    && code.len() <= MAX_STORED_BYTES;
+                return Self::Code {
+                    raw: if keeps_bytes {
+                        code.to_vec()
+                    } else {
+                        Vec::new()
+                    },
+                    reading,
+                };
+            }
+            Frame::NoRead => "the scanner read nothing".into(),
             Frame::Oversized { len } => {
-                return unread(format_compact!(
-                    "{len} bytes, over the limit of {MAX_FRAME_BYTES}"
-                ));
+                format_compact!("{len} bytes, over the limit of {MAX_FRAME_BYTES}")
             }
-            Frame::Unfinished { len } => {
-                return unread(format_compact!("{len} bytes of a broken frame"));
-            }
-        };
-        let (storable, candidate, reason) = match label::read(code) {
-            Reading::Parcel(number) => return Self::Parcel(number),
-            Reading::BadCheckDigit(number) => (true, number, "wrong check digit"),
-            Reading::OtherFormat(number) => {
-                (label::is_storable(&number), number, "unknown label format")
-            }
-            Reading::NotANumber => {
-                return unread(format_compact!(
-                    "{} bytes that are no tracking number",
-                    code.len()
-                ));
-            }
-        };
-        let raw = if storable { code.to_vec() } else { Vec::new() };
-        Self::Doubtful {
-            candidate: Some(candidate),
-            reason: reason.into(),
-            raw,
-        }
+            Frame::Unfinished { len } => format_compact!("{len} bytes of a broken frame"),
+        })
     }
 
-    pub(super) fn candidate(&self) -> Option<&TrackingNumber> {
+    /// The numbers that it may mean.
+    pub(super) fn numbers(&self) -> &[TrackingNumber] {
         match self {
-            Self::Parcel(number) => Some(number),
-            Self::Doubtful { candidate, .. } => candidate.as_ref(),
+            Self::Code { reading, .. } => reading.numbers(),
+            Self::Unread(_) => &[],
         }
     }
 
     pub(super) fn parcel(
         &self,
-        in_replica: impl FnOnce(&TrackingNumber) -> bool,
+        in_replica: impl FnMut(&TrackingNumber) -> bool,
     ) -> Option<&TrackingNumber> {
-        self.candidate()
-            .filter(|number| matches!(self, Self::Parcel(_)) || in_replica(number))
+        match self {
+            Self::Code { reading, .. } => reading.resolve(in_replica),
+            Self::Unread(_) => None,
+        }
     }
 
-    /// The reason and the raw bytes that a no-read is recorded with.
+    /// The reason and the raw bytes that it is recorded with, if it names no parcel.
     pub(super) fn failure(&self) -> (Option<CompactString>, Vec<u8>) {
         match self {
-            Self::Parcel(_) => (None, Vec::new()),
-            Self::Doubtful { reason, raw, .. } => (Some(reason.clone()), raw.clone()),
+            Self::Code { reading, raw } => (Some(reading.reason()), raw.clone()),
+            Self::Unread(reason) => (Some(reason.clone()), Vec::new()),
         }
     }
 }

@@ -1,0 +1,201 @@
+//! From whatever a scanner emits, or a person types, to the parcel that it means.
+//!
+//! Reading is pure, takes time linear in the input, and never fails: bad input gives a [`Reading`] with a [`Problem`].
+//! A reading holds no name, street or phone number, whatever the label did.
+
+mod built_in;
+mod check;
+mod epc;
+mod format;
+mod gs1;
+mod iso15434;
+mod plain;
+mod reading;
+mod symbology;
+
+use std::borrow::Cow;
+
+pub use check::Check;
+use compact_str::CompactString;
+pub use format::{Format, InvalidFormat};
+pub use reading::{Class, Problem, Reading};
+
+use self::format::Tier;
+use self::symbology::Symbology;
+use crate::names::squeezed;
+use crate::{InvalidName, TrackingNumber};
+
+pub const MAX_LABEL_BYTES: usize = 8 * 1024;
+const GS: u8 = 0x1d;
+
+/// The formats that a hub, or the cloud, knows and expects.
+#[derive(Clone, Debug)]
+pub struct Labels {
+    /// The likelier first. Those that are not enabled stay: they still find a number that is known.
+    formats: Vec<Format>,
+    /// Indexes into `formats`, by the length of text that they can match. The last is for anything longer.
+    by_length: Vec<Vec<usize>>,
+    gs_substitute: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no format named {name:?}; the names are {known}")]
+pub struct UnknownFormat {
+    name: String,
+    known: String,
+}
+
+impl Default for Labels {
+    fn default() -> Self {
+        Self::new(Vec::new(), None)
+    }
+}
+
+impl Labels {
+    /// A carrier's own formats come before the built-in ones. Of those, the ones that any short number might match by
+    /// chance start out disabled.
+    pub fn new(own: Vec<Format>, gs_substitute: Option<String>) -> Self {
+        const INDEXED_LENGTHS: usize = 48;
+        let formats: Vec<_> = own.into_iter().chain(built_in::formats()).collect();
+        let fitting = |len| {
+            let lengths = len..=if len == INDEXED_LENGTHS {
+                usize::MAX
+            } else {
+                len
+            };
+            (0..formats.len())
+                .filter(|&index| formats[index].may_match(&lengths))
+                .collect()
+        };
+        let by_length = (0..=INDEXED_LENGTHS).map(fitting).collect();
+        Self {
+            formats,
+            by_length,
+            gs_substitute: gs_substitute.filter(|text| !text.is_empty()),
+        }
+    }
+
+    pub fn with_every_format() -> Self {
+        let mut labels = Self::default();
+        labels
+            .formats
+            .iter_mut()
+            .for_each(|format| format.enabled = true);
+        labels
+    }
+
+    pub fn set_enabled(&mut self, name: &str, enabled: bool) -> Result<(), UnknownFormat> {
+        let mut named = self
+            .formats
+            .iter_mut()
+            .filter(|format| format.name == name)
+            .peekable();
+        if named.peek().is_some() {
+            named.for_each(|format| format.enabled = enabled);
+            return Ok(());
+        }
+        Err(UnknownFormat {
+            name: name.into(),
+            known: self.format_names().join(", "),
+        })
+    }
+
+    pub fn format_names(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self
+            .formats
+            .iter()
+            .map(|format| format.name.as_str())
+            .collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// Reads a barcode, or a number as someone typed it.
+    pub fn read(&self, scanned: &[u8]) -> Reading {
+        if scanned.len() > MAX_LABEL_BYTES {
+            return Reading::failed("", Problem::TooLong { len: scanned.len() });
+        }
+        let (symbology, content) = Symbology::split(scanned.trim_ascii());
+        if let Some(records) = content.strip_prefix(iso15434::HEADER) {
+            return iso15434::read(self, records);
+        }
+        let Ok(text) = str::from_utf8(content) else {
+            return Reading::failed("", Problem::NotText);
+        };
+        if gs1::is_link(text) {
+            return self.read_elements("gs1-digital-link", gs1::parse_link(text));
+        }
+        let text = match &self.gs_substitute {
+            Some(substitute) if text.contains(substitute) => {
+                Cow::Owned(text.replace(substitute, "\x1d"))
+            }
+            _ => Cow::Borrowed(text),
+        };
+        match text.as_bytes() {
+            [b'(', b'0'..=b'9', ..] => self.read_elements("gs1", gs1::parse_bracketed(&text)),
+            bytes if bytes.contains(&GS) => {
+                self.read_elements("gs1", gs1::parse_element_string(&text))
+            }
+            _ if symbology == Symbology::Gs1 => self.read_marked_as_gs1(&text),
+            _ => self.read_plain(&text, symbology),
+        }
+    }
+
+    /// The number to file a shipment under, however its manifest writes it: the one that its label will be read as.
+    /// Any other text is a number of the carrier's own.
+    pub fn number_in_manifest(&self, text: &str) -> Result<TrackingNumber, InvalidName> {
+        let reading = self.read(text.as_bytes());
+        reading
+            .number
+            .filter(|_| !reading.is_guess)
+            .map_or_else(|| text.parse(), Ok)
+    }
+
+    /// Reads the EPC of an RFID tag, in hex.
+    pub fn read_epc(&self, hex: &[u8]) -> Reading {
+        if hex.len() > MAX_LABEL_BYTES {
+            return Reading::failed("epc", Problem::TooLong { len: hex.len() });
+        }
+        epc::read(self, hex)
+    }
+
+    /// Some scanners drop GS, and some printers put FNC1 before anything. A distinct format still tells.
+    fn read_marked_as_gs1(&self, text: &str) -> Reading {
+        let mut reading = self.read_elements("gs1", gs1::parse_element_string(text));
+        if reading.problem.is_some()
+            && let Some(carrier) = self
+                .read_field(text, Tier::Distinct)
+                .filter(|carrier| carrier.number.is_some())
+        {
+            return carrier;
+        }
+        if matches!(reading.class, Class::Unrecognised) {
+            reading.offer_first(text);
+        }
+        reading
+    }
+
+    fn formats_for(&self, len: usize) -> impl Iterator<Item = &Format> {
+        self.by_length[len.min(self.by_length.len() - 1)]
+            .iter()
+            .map(|&index| &self.formats[index])
+    }
+}
+
+/// An SSCC is printed and scanned behind its application identifier, which is no part of the number.
+pub(crate) fn spell(text: &str) -> CompactString {
+    let number = squeezed(text);
+    match number
+        .strip_prefix("(00)")
+        .or_else(|| number.strip_prefix("00"))
+    {
+        Some(sscc) if sscc.len() == 18 && sscc.bytes().all(|byte| byte.is_ascii_digit()) => {
+            sscc.into()
+        }
+        _ => number,
+    }
+}
+
+#[cfg(test)]
+mod tests;
