@@ -163,8 +163,12 @@ fn dpd_barcodes_and_their_printed_forms() {
             panic!("{line}")
         };
         assert_eq!(
-            [number(&read(scanned)), number(&read(printed))],
-            [Some(parcel); 2],
+            [
+                number(&read(scanned)),
+                number(&read(printed)),
+                number(&read(&printed.replace(' ', "")))
+            ],
+            [Some(parcel); 3],
             "{line}"
         );
     }

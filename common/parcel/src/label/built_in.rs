@@ -11,6 +11,17 @@ const GS1: Option<Check> = Some(Check::GS1);
 const FEDEX: Option<Check> = Some(Check::FEDEX);
 const DPD: Option<Check> = Some(Check::Mod37_36);
 
+/// DPD's 27 characters with no % before them. A padded postcode and a European country are all that tell them from any
+/// other digits.
+macro_rules! dpd_in_europe {
+    () => {
+        concat!(
+            r"(?<postcode>[0A-Z][0-9A-Z]{6})(?<number>\d{14})(?<service>\d{3})(?<country>",
+            "040|056|100|191|203|208|233|246|250|276|300|348|372|380|428|440|442|528|578|616|620|642|703|705|724|752|756|826)",
+        )
+    };
+}
+
 #[rustfmt::skip]
 const DISTINCT: &[Row] = &[
     ("ups",        r"1Z[0-9A-Z]{15}\d", Some(Check::Ups)),
@@ -23,6 +34,7 @@ const DISTINCT: &[Row] = &[
     ("fedex",      r"96\d{18}(?<checked>\d{2}(?<number>\d{12}))", FEDEX),
     ("fedex",      r"96\d{5}(?<number>\d{15})", GS1),
     ("dpd",        r"%(?<postcode>[0-9A-Z]{7})(?<number>[0-9A-Z]{4}\d{10})(?<service>\d{3})(?<country>\d{3})", None),
+    ("dpd",        concat!("(?<checked>", dpd_in_europe!(), "[0-9A-Z])"), DPD),
     ("yodel",      r"J?JD\d{16}", None),
     ("dhl",        r"(?:JJD|JVGL)\d{9,32}|JD\d{18}|3S[A-Z]{1,4}\d{6,12}", None),
     ("amazon",     r"TB[ACM]\d{12}", None),
@@ -39,8 +51,8 @@ const DISTINCT: &[Row] = &[
 const LONG: &[Row] = &[
     ("fedex",         r"[0-8]\d{19}(?<checked>\d{2}(?<number>\d{12}))", FEDEX),
     ("fedex",         r"3\d{15}(?<number>\d{12})\d{4}", FEDEX),
-    // A relabel's barcode, which has no %; then the two printed forms.
-    ("dpd",           r"(?<postcode>[0-9A-Z]{7})(?<number>\d{14})(?<service>\d{3})(?<country>\d{3})", None),
+    // A relabel's barcode; then the two printed forms.
+    ("dpd",           dpd_in_europe!(), None),
     ("dpd",           r"(?<checked>(?<postcode>[0-9A-Z]{7})(?<number>\d{14})(?<service>\d{3})(?<country>\d{3})[0-9A-Z])", DPD),
     ("dpd",           r"(?<checked>(?<number>\d{14})[A-Z])", DPD),
     ("licence-plate", r"[13]J[A-Z]{1,3}\d[0-9A-Z]{7,32}", None),
@@ -54,7 +66,8 @@ const ROUTING: &[Row] = &[
 ];
 
 /// A UPC that starts with another digit is rare outside a shop, and is likelier to be a parcel's number.
-const PRODUCT: &[Row] = &[("gtin", r"\d{8}|[0678]\d{11}|\d{13,14}", GS1)];
+const PRODUCT: &[Row] = &[("gtin", r"\d{8}|(?:[0678]\d|1[89])\d{10}|\d{13,14}", GS1)];
+const CONTAINER: &[Row] = &[("licence-plate", r"[2456]J[A-Z]{1,3}\d[0-9A-Z]{7,32}", None)];
 const LATE_ROUTING: &[Row] = &[(
     "gs1-routing",
     r"421(?<country>\d{3})(?<postcode>[0-9A-Z]{3,9})",
@@ -67,6 +80,7 @@ const WEAK: &[Row] = &[
     ("fedex-12",             r"\d{12}", FEDEX),
     ("fedex-15",             r"\d{15}", GS1),
     ("dpd-15",               r"(?<checked>(?<number>\d{14})\d)", DPD),
+    ("dpd-relabel",          r"(?<postcode>[0-9A-Z]{7})(?<number>\d{14})(?<service>\d{3})(?<country>\d{3})", None),
     ("usps-20",              r"\d{20}", GS1),
     ("ups-waybill",          r"[AHJKTV](?<checked>\d{10})", Some(Check::ONE_TWO)),
     ("old-dominion",         r"(?:77[78]|072|780|80\d)\d{8}", Some(Check::Luhn)),
@@ -84,6 +98,7 @@ pub(super) fn formats() -> impl Iterator<Item = Format> {
     let tables = [
         (DISTINCT, Class::Parcel, Tier::Distinct),
         (LONG, Class::Parcel, Tier::Long),
+        (CONTAINER, Class::Container, Tier::NoParcel),
         (ROUTING, Class::Routing, Tier::NoParcel),
         (PRODUCT, Class::Product, Tier::NoParcel),
         (LATE_ROUTING, Class::Routing, Tier::NoParcel),
@@ -103,7 +118,7 @@ pub(super) fn formats() -> impl Iterator<Item = Format> {
 
 fn refinement(name: &str) -> Option<fn(&mut Reading)> {
     match name {
-        "dpd" => Some(refine_dpd),
+        "dpd" | "dpd-relabel" => Some(refine_dpd),
         "usps" | "usps-20" => Some(refine_usps),
         "dhl" | "yodel" | "licence-plate" => Some(refine_licence_plate),
         _ => None,
@@ -162,6 +177,10 @@ pub(super) fn refine_licence_plate(reading: &mut Reading) {
         return;
     };
     match number.as_str().split_once('J') {
+        Some(("", rest)) if rest.starts_with('D') && reading.format == "dhl" => {
+            reading.number = format!("J{number}").parse().ok();
+            reading.offer(number.as_str());
+        }
         Some(("", rest)) if rest.starts_with('D') => reading.offer(&format!("J{number}")),
         Some(("" | "1" | "3", rest)) => reading.offer(rest),
         _ => {}

@@ -142,7 +142,7 @@ impl Format {
             (true, Class::Container) => reading.set_field("container", &squeezed(number)),
             _ => {}
         }
-        reading.is_guess = self.tier == Tier::Long && self.check.is_none();
+        reading.is_guess = self.tier > Tier::Distinct && self.check.is_none();
         if !passes {
             reading.problem = Some(Problem::CheckDigit);
         }

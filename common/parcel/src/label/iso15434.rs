@@ -4,6 +4,7 @@
 
 use super::built_in::{refine_dpd, refine_licence_plate};
 use super::format::Tier;
+use super::symbology::Symbology;
 use super::{Class, GS, Labels, Problem, Reading};
 
 pub(super) const HEADER: &[u8] = b"[)>\x1e";
@@ -26,6 +27,11 @@ fn fields_of<'a>(
     Some(ended.map(|value| str::from_utf8(value).unwrap_or_default().trim()))
 }
 
+/// And no name or street that has slipped into its place.
+fn is_a_number(field: &str) -> bool {
+    !field.contains(' ') && field.bytes().filter(u8::is_ascii_digit).count() >= 6
+}
+
 /// Format 01, as far as the shipper.
 #[derive(Default)]
 struct Transport<'a> {
@@ -40,9 +46,14 @@ struct Transport<'a> {
 impl<'a> Transport<'a> {
     fn parse(fields: impl Iterator<Item = &'a str>) -> Self {
         let mut fields: Vec<_> = fields.take(7).collect();
-        // A two-digit version is joined to the postcode. DPD alone puts a GS between them.
+        // A two-digit version is joined to the postcode. DPD puts a GS between them, which moves the service to
+        // where the tracking number would be.
         match &mut fields[..] {
-            [version, _, _, _, _, "GEOP", ..] if version.len() == 2 => _ = fields.remove(0),
+            [version, _, _, service, ..]
+                if version.len() == 2 && (1..=3).contains(&service.len()) =>
+            {
+                _ = fields.remove(0)
+            }
             [first, ..] => *first = first.get(2..).unwrap_or_default().trim(),
             [] => {}
         }
@@ -59,12 +70,22 @@ impl<'a> Transport<'a> {
 
     fn read(&self, labels: &Labels, fedex_barcode: Option<&str>) -> Reading {
         let by_carrier =
-            |text, name| labels.read_field_by(text, |format| format.name.starts_with(name));
+            |text, name| labels.read_field(text, |format| format.name.starts_with(name));
+        // A number that no format vouches for counts only on a label that goes on to name its carrier.
         let unchecked = || {
+            let names_a_carrier = (2..=4).contains(&self.carrier.len())
+                && self.carrier.bytes().all(|byte| byte.is_ascii_uppercase());
+            let is_something_else =
+                match labels.read_plain(self.tracking, Symbology::NoPrefix).class {
+                    Class::Routing => true,
+                    // One DPD number in ten passes for a GTIN.
+                    Class::Product => self.carrier != "GEOP",
+                    _ => false,
+                };
             self.tracking
                 .parse()
                 .ok()
-                .filter(|_| self.tracking.contains(|c: char| c.is_ascii_digit()))
+                .filter(|_| names_a_carrier && is_a_number(self.tracking) && !is_something_else)
         };
         let number = match self.carrier {
             "UPSN" if self.tracking.len() == 10 => self.rebuild_ups(labels),
@@ -85,7 +106,7 @@ impl<'a> Transport<'a> {
                     refine_dpd(&mut reading);
                     reading
                 }),
-            _ => labels.read_field(self.tracking, Tier::Long),
+            _ => labels.read_field(self.tracking, |format| format.tier <= Tier::Long),
         };
         let mut reading = match (number, unchecked()) {
             (Some(reading), _) => reading,
@@ -98,6 +119,9 @@ impl<'a> Transport<'a> {
             }
             _ => Reading::new(Class::Routing, NAME),
         };
+        if is_a_number(self.tracking) {
+            reading.offer(self.tracking);
+        }
         let fields = [
             ("postcode", self.postcode, 11),
             ("country", self.country, 3),
@@ -134,17 +158,14 @@ impl<'a> Transport<'a> {
             .chain([in_base_32]);
         let serial = self.tracking.strip_prefix("1Z")?;
         let rebuilt = |service: String| {
-            labels.read_field_by(&format!("1Z{}{service}{serial}", self.shipper), |format| {
+            labels.read_field(&format!("1Z{}{service}{serial}", self.shipper), |format| {
                 format.name == "ups"
             })
         };
         let mut readings: Vec<_> = spellings.filter_map(rebuilt).collect();
         readings.sort_by_key(|reading| reading.number.is_none());
         let (best, others) = readings.split_first_mut()?;
-        others
-            .iter()
-            .flat_map(Reading::numbers)
-            .for_each(|number| best.offer(number.as_str()));
+        others.iter().for_each(|other| best.offer_all_of(other));
         Some(best.clone())
     }
 }
@@ -166,10 +187,14 @@ fn read_identifiers(fields: &[&str]) -> Reading {
             .iter()
             .filter_map(|field| Some((*field, split_identifier(field)?)));
         identified
-            .find(|(_, (identifier, value))| wanted.contains(identifier) && !value.is_empty())
+            .find(|(_, (identifier, value))| {
+                wanted.contains(identifier)
+                    && value.contains(|c: char| c.is_ascii_digit())
+                    && !value.contains(' ')
+            })
             .map(|(field, _)| field)
     };
-    if let Some(plate) = find(&["J", "1J", "3J"]) {
+    if let Some(plate) = find(&["J", "1J", "3J"]).filter(|plate| is_a_number(plate)) {
         let Ok(number) = plate.parse() else {
             return Reading::failed(NAME, Problem::Malformed("the licence plate is no number"));
         };
@@ -196,7 +221,11 @@ pub(super) fn read(labels: &Labels, records: &[u8]) -> Reading {
     let transport = fields_of(records, b"01")
         .map(|fields| Transport::parse(fields).read(labels, fedex_barcode));
     match transport {
-        Some(reading) if !reading.numbers().is_empty() || identified.is_empty() => reading,
+        Some(reading)
+            if reading.number.is_some() || reading.problem == Some(Problem::CheckDigit) =>
+        {
+            reading
+        }
         Some(routing) => {
             let mut reading = read_identifiers(&identified);
             if reading.number.is_none() {

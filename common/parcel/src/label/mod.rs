@@ -117,29 +117,54 @@ impl Labels {
             return Reading::failed("", Problem::TooLong { len: scanned.len() });
         }
         let (symbology, content) = Symbology::split(scanned.trim_ascii());
+        if let Some(link) = str::from_utf8(content)
+            .ok()
+            .filter(|text| gs1::is_link(text))
+        {
+            return self
+                .read_own(link)
+                .unwrap_or_else(|| self.read_elements("gs1-digital-link", gs1::parse_link(link)));
+        }
+        let content = self.with_gs_restored(content);
         if let Some(records) = content.strip_prefix(iso15434::HEADER) {
             return iso15434::read(self, records);
         }
-        let Ok(text) = str::from_utf8(content) else {
+        let Ok(text) = str::from_utf8(&content) else {
             return Reading::failed("", Problem::NotText);
         };
-        if gs1::is_link(text) {
-            return self.read_elements("gs1-digital-link", gs1::parse_link(text));
+        let first_bracket = text
+            .strip_prefix('(')
+            .and_then(|rest| rest.split(')').next());
+        if first_bracket.is_some_and(|inside| inside.bytes().all(|byte| byte.is_ascii_digit())) {
+            self.read_gs1(text, gs1::parse_bracketed(text))
+        } else if symbology == Symbology::Gs1 || content.contains(&GS) {
+            self.read_gs1(text, gs1::parse_element_string(text))
+        } else {
+            self.read_plain(text, symbology)
         }
-        let text = match &self.gs_substitute {
-            Some(substitute) if text.contains(substitute) => {
-                Cow::Owned(text.replace(substitute, "\x1d"))
+    }
+
+    fn with_gs_restored<'a>(&self, content: &'a [u8]) -> Cow<'a, [u8]> {
+        match self
+            .gs_substitute
+            .as_ref()
+            .and_then(|substitute| Some((substitute, str::from_utf8(content).ok()?)))
+        {
+            Some((substitute, text)) if text.contains(substitute) => {
+                text.replace(substitute, "\x1d").into_bytes().into()
             }
-            _ => Cow::Borrowed(text),
-        };
-        match text.as_bytes() {
-            [b'(', b'0'..=b'9', ..] => self.read_elements("gs1", gs1::parse_bracketed(&text)),
-            bytes if bytes.contains(&GS) => {
-                self.read_elements("gs1", gs1::parse_element_string(&text))
-            }
-            _ if symbology == Symbology::Gs1 => self.read_marked_as_gs1(&text),
-            _ => self.read_plain(&text, symbology),
+            _ => content.into(),
         }
+    }
+
+    /// A carrier's own format comes before whatever else its text may be.
+    fn read_own(&self, text: &str) -> Option<Reading> {
+        let own = self
+            .formats
+            .iter()
+            .take_while(|format| format.tier == Tier::Own);
+        own.filter(|format| format.enabled)
+            .find_map(|format| format.read(text, text))
     }
 
     /// The number to file a shipment under, however its manifest writes it: the one that its label will be read as.
@@ -160,19 +185,24 @@ impl Labels {
         epc::read(self, hex)
     }
 
-    /// Some scanners drop GS, and some printers put FNC1 before anything. A distinct format still tells.
-    fn read_marked_as_gs1(&self, text: &str) -> Reading {
-        let mut reading = self.read_elements("gs1", gs1::parse_element_string(text));
-        if reading.problem.is_some()
-            && let Some(carrier) = self
-                .read_field(text, Tier::Distinct)
-                .filter(|carrier| carrier.number.is_some())
-        {
-            return carrier;
+    /// Some scanners drop GS, and some printers put FNC1 before anything. So text that claims to be GS1 data and says
+    /// nothing as such may still be a number: by a distinct format, or by being known.
+    fn read_gs1(&self, text: &str, elements: gs1::Elements<'_>) -> Reading {
+        let mut reading = self
+            .read_own(text)
+            .unwrap_or_else(|| self.read_elements("gs1", elements));
+        if reading.class != Class::Unrecognised {
+            return reading;
         }
-        if matches!(reading.class, Class::Unrecognised) {
-            reading.offer_first(text);
+        let bare = text.trim_matches(char::from(GS)).replace(['(', ')'], "");
+        // Not an SSCC, which any broken element string of 18 digits might pass for.
+        let distinct = self.read_field(&bare, |format| {
+            reading.problem.is_some() && format.tier <= Tier::Distinct && format.name != "sscc"
+        });
+        if let Some(parcel) = distinct.filter(|distinct| distinct.number.is_some()) {
+            return parcel;
         }
+        reading.offer_all_of(&self.read_plain(&bare, Symbology::OtherLinear));
         reading
     }
 

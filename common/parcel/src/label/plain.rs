@@ -53,10 +53,24 @@ struct Fits {
     best: Option<(Rank, Reading)>,
     /// Good reads that lost, or whose formats are not enabled.
     others: Vec<Reading>,
+    /// Good reads of formats that are equally telling name different parcels.
+    ambiguous: bool,
 }
 
 impl Fits {
     fn add(&mut self, rank: Rank, reading: Reading) {
+        if let Some((best_rank, best)) = &self.best {
+            let are_peers = matches!(
+                (best_rank, rank),
+                (Rank::Distinct, Rank::Distinct) | (Rank::Long, Rank::CheckedGs1)
+            );
+            self.ambiguous |= are_peers
+                && best
+                    .number
+                    .as_ref()
+                    .zip(reading.number.as_ref())
+                    .is_some_and(|(a, b)| a != b);
+        }
         let loser = match &self.best {
             Some((best, _)) if *best <= rank => Some(reading),
             _ => self
@@ -75,20 +89,26 @@ impl Fits {
     fn into_best(self) -> (Option<Rank>, Reading) {
         let (rank, best) = self.best.unzip();
         let mut best = best.unwrap_or_else(|| Reading::failed("", Problem::UnknownFormat));
+        if self.ambiguous {
+            let mut neither = Reading::failed("", Problem::Ambiguous);
+            neither.offer_all_of(&best);
+            best = neither;
+        }
         self.others
             .iter()
-            .flat_map(Reading::numbers)
-            .for_each(|number| best.offer(number.as_str()));
+            .for_each(|other| best.offer_all_of(other));
         (rank, best)
     }
 }
 
 impl Labels {
     pub(super) fn read_plain(&self, text: &str, symbology: Symbology) -> Reading {
-        // As a licence plate is printed: (J)JD01 ...
-        let spelled = text
-            .strip_prefix("(J)")
-            .map_or_else(|| spell(text), |rest| spell(&format!("J{rest}")));
+        // Printed forms put a data identifier in brackets: (J)JD01 ...
+        let spelled = if text.starts_with('(') {
+            spell(&text.replace(['(', ')'], ""))
+        } else {
+            spell(text)
+        };
         let mut fits = Fits::default();
         for format in self
             .formats_for(spelled.len())
@@ -117,9 +137,9 @@ impl Labels {
         if matches!(symbology, Symbology::Retail { .. }) {
             return fits.into_best().1;
         }
-        if let Ok(elements) = gs1::parse_element_string(text) {
-            let is_checked =
-                symbology == Symbology::NoPrefix && gs1::starts_with_checked_key(&elements);
+        if let Ok(elements) = gs1::parse_element_string(&text.replace(' ', "")) {
+            let is_checked = gs1::leading_checked_key(&elements)
+                .is_some_and(|key| key != "00" || symbology == Symbology::NoPrefix);
             fits.add(
                 if is_checked {
                     Rank::CheckedGs1
@@ -135,17 +155,13 @@ impl Labels {
         }
         reading.offer_first(&spelled);
         reading.storable = matches!(rank, Some(Rank::MisreadOwn | Rank::MisreadDistinct))
-            || looks_like_a_barcode(&spelled);
+            || looks_like_a_barcode(text);
         reading
     }
 
-    /// Reads one field of a structured label by the parcel formats up to `weakest`. `None` if no pattern fits.
-    pub(super) fn read_field(&self, text: &str, weakest: Tier) -> Option<Reading> {
-        self.read_field_by(text, |format| format.tier <= weakest)
-    }
-
-    /// Short formats count although they are not enabled: the label has said that a number stands here.
-    pub(super) fn read_field_by(
+    /// Reads one field of a structured label by some of the parcel formats. `None` if no pattern fits. Short formats count
+    /// although they are not enabled: the label has said that a number stands here.
+    pub(super) fn read_field(
         &self,
         text: &str,
         is_wanted: impl Fn(&Format) -> bool,
@@ -167,19 +183,21 @@ impl Labels {
     }
 }
 
-/// Mostly digits, with no word in it, and no phone number.
-fn looks_like_a_barcode(spelled: &str) -> bool {
+/// Capitals and digits only, mostly digits, with no word in it, and no phone number.
+fn looks_like_a_barcode(text: &str) -> bool {
     const LONGEST_PHONE_NUMBER: usize = 15;
     const LONGEST_BARCODE: usize = 48;
-    let digits = spelled.bytes().filter(u8::is_ascii_digit).count();
-    let has_word = spelled
+    const BEFORE_A_PHONE_NUMBER: [&str; 8] = ["", "T", "M", "PH", "TEL", "MOB", "FAX", "CELL"];
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    let has_word = text
         .split(|c: char| c.is_ascii_digit())
         .any(|letters| letters.len() > 4);
-    let could_be_a_phone =
-        digits <= LONGEST_PHONE_NUMBER && spelled.trim_start_matches("TEL").len() == digits;
+    let before_digits = text.trim_end_matches(|c: char| c.is_ascii_digit());
     (6..=LONGEST_BARCODE).contains(&digits)
-        && digits * 2 >= spelled.len()
-        && spelled.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && digits * 2 >= text.len()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
         && !has_word
-        && !could_be_a_phone
+        && !(digits <= LONGEST_PHONE_NUMBER && BEFORE_A_PHONE_NUMBER.contains(&before_digits))
 }

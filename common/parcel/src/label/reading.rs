@@ -41,6 +41,8 @@ pub enum Problem {
     CheckDigit,
     #[error("unknown label format")]
     UnknownFormat,
+    #[error("it can be read as two different parcels")]
+    Ambiguous,
     #[error("bytes that are no text")]
     NotText,
     #[error("{len} bytes, over the limit of {MAX_LABEL_BYTES}")]
@@ -151,6 +153,13 @@ impl Reading {
         {
             self.candidates = [self.numbers(), &[number]].concat();
         }
+    }
+
+    pub(super) fn offer_all_of(&mut self, other: &Self) {
+        other
+            .numbers()
+            .iter()
+            .for_each(|number| self.offer(number.as_str()));
     }
 
     /// A known number is itself, whatever else its text may look like.

@@ -44,6 +44,8 @@ fn every_form_of_a_label_gives_one_tracking_number() {
             UPS,
             vec![
                 format!("]C0{UPS}"),
+                format!("\x1d{UPS}"),
+                format!("]C1{UPS}"),
                 "1z 999 aa1 01 2345 678 4".into(),
                 format!(
                     "]U1{}",
@@ -85,6 +87,7 @@ fn every_form_of_a_label_gives_one_tracking_number() {
                 format!("]C142010001\x1d{IMPB}"),
                 format!("]C142010001{IMPB}"),
                 format!("420100011234{IMPB}"),
+                format!("(420) 10001 {IMPB}"),
                 format!("(420)10001(94){}", &IMPB[2..]),
             ],
         ),
@@ -99,7 +102,8 @@ fn every_form_of_a_label_gives_one_tracking_number() {
         (
             "JJD014600001234567890",
             vec![
-                "(J)JD01 4600 0012 3456 7890".into(),
+                "(j)JD01 4600 0012 3456 7890".into(),
+                "JD014600001234567890".into(),
                 envelope("06|JJD014600001234567890|Q1"),
             ],
         ),
@@ -192,6 +196,11 @@ fn products_and_containers_are_told_from_parcels() {
         ("036000291452", Class::Product),
         ("]I110614141000415", Class::Product),
         ("0110614141000415", Class::Product),
+        ("194252733813", Class::Product),
+        ("]C0011061414100041521123456276", Class::Product),
+        ("01 10614141000415 21 123456276", Class::Product),
+        ("410401234500001642127610115", Class::Routing),
+        ("5JUN123456789000000001", Class::Container),
         (&format!("]d20110614141000415{IMPB}"), Class::Product),
         ("https://id.gs1.org/01/10614141000415/21/7", Class::Product),
         (&envelope("06|1PPART-7|Q3"), Class::Product),
@@ -236,6 +245,9 @@ fn a_number_in_the_replica_is_recognised_whatever_it_looks_like() {
         ("1Z999AA10123456785", "1Z999AA10123456785"),
         ("]C100106141412345678909", "106141412345678909"),
         (&fedex_34, &fedex_34),
+        (&format!("]C1{fedex_34}"), FEDEX),
+        ("(00)106141412345678909", "106141412345678909"),
+        ("123456701234567890123101840", "01234567890123"),
         ("JJD014600001234567890", "JD014600001234567890"),
     ] {
         assert_eq!(
@@ -264,6 +276,13 @@ fn a_carriers_own_format_needs_no_code() {
     let pattern = r"AC-(?<postcode>\d{5})-(?<number>\d{11})-(?<service>[A-Z])";
     let own = [
         Format::new("acme", Class::Parcel, pattern, Some(Check::Luhn)).unwrap(),
+        Format::new(
+            "link",
+            Class::Parcel,
+            r"https://t\.example/p/(?<number>\d+)",
+            None,
+        )
+        .unwrap(),
         Format::new("cage", Class::Container, r"CAGE\d+", None).unwrap(),
     ];
     let labels = Labels::new(own.into(), Some("<GS>".into()));
@@ -286,6 +305,12 @@ fn a_carriers_own_format_needs_no_code() {
         resolved(&labels, &format!("42010001<GS>{IMPB}"), &[]).unwrap(),
         IMPB
     );
+    let maxicode = envelope("01|9610115|276|001|1Z23456784|UPSN|999AA1").replace('\x1d', "<GS>");
+    assert_eq!(resolved(&labels, &maxicode, &[]).unwrap(), UPS);
+    assert_eq!(
+        resolved(&labels, "https://t.example/p/123456", &[]).unwrap(),
+        "123456"
+    );
     for bad in [
         r"(\d",
         r"\d*",
@@ -307,6 +332,7 @@ fn nothing_personal_is_in_a_reading_or_may_be_stored() {
             "01|0210115|840|01|{FEDEX}|FDE|1|001||1/1|1LB|N|1 SECRET ST|SECRET|XX|SECRET^06|11ZSECRET|12Z5550100|KSECRET"
         )),
         envelope("01|02SECRET|SECRET|SECRET|SECRET|SECRET"),
+        envelope("06|JO SECRET|Pat Secret, 1 Main St"),
         format!("]d200{SSCC}4301SECRET\x1d43085550100\x1d4302SECRET"),
         format!("(00){SSCC}(4301)SECRET%"),
     ];
@@ -318,6 +344,10 @@ fn nothing_personal_is_in_a_reading_or_may_be_stored() {
         "Tel 0695550100",
         "603110000 Secret",
         "+49695550100",
+        "Mob 0171 5550100",
+        "555-555-0100 x12",
+        "123 W 45th St 10036",
+        "TEL0695550100",
     ];
     for text in labels.iter().map(String::as_str).chain(lines) {
         let reading = read(text);
@@ -328,6 +358,51 @@ fn nothing_personal_is_in_a_reading_or_may_be_stored() {
         );
     }
     assert!(read("1Z999AA10123456785").is_storable() && read("XQ000123456789").is_storable());
+}
+
+#[test]
+fn a_code_that_is_two_parcels_is_neither_unless_the_replica_has_one() {
+    for (text, numbers) in [
+        (
+            "007812806570704999622101276",
+            ["06570704999622", "781280657070499962"],
+        ),
+        (
+            "4201000193939546587443700840780137",
+            ["9546587443700840780137", "93939546587443700840780137"],
+        ),
+    ] {
+        assert_eq!(read(text).problem, Some(Problem::Ambiguous));
+        for number in numbers {
+            assert_eq!(resolved(&DEFAULT, text, &[number]).unwrap(), number);
+        }
+    }
+    assert_eq!(
+        resolved(&DEFAULT, "]C0007812806570704999622101276", &[]).unwrap(),
+        "06570704999622"
+    );
+}
+
+#[test]
+fn an_envelope_does_not_make_a_parcel_of_any_field() {
+    for records in [
+        "01|02|10115|276|101",
+        "01|9610115|276|001|1Z23456784",
+        "01|0210115|276|001|42010115|ABCD",
+        "01|0210115|276|001|4006381333931|ABCD",
+        "01|0210115|276|001|123456 Main Street|ABCD",
+    ] {
+        assert_eq!(read(&envelope(records)).number, None, "{records}");
+    }
+    assert_eq!(
+        resolved(
+            &DEFAULT,
+            &envelope("01|0210115|276|001|XQ00012345|ABCD"),
+            &[]
+        )
+        .unwrap(),
+        "XQ00012345"
+    );
 }
 
 #[test]

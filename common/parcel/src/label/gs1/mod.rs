@@ -19,6 +19,7 @@ pub(super) struct Element<'a> {
 
 pub(super) type Elements<'a> = Result<Vec<Element<'a>>, Problem>;
 
+const LONGEST_POSTCODE: usize = 10;
 const UNKNOWN_IDENTIFIER: Problem = Problem::Malformed("no such application identifier");
 
 pub(super) fn element<'a>(identifier: &str, value: Cow<'a, str>) -> Result<Element<'a>, Problem> {
@@ -82,10 +83,12 @@ pub(super) fn parse_bracketed(text: &str) -> Elements<'static> {
     text.split('(').skip(1).map(parse).collect()
 }
 
-pub(super) fn starts_with_checked_key(elements: &[Element<'_>]) -> bool {
-    elements
-        .first()
-        .is_some_and(|first| ["00", "01", "02", "8003"].contains(&first.identifier.number.as_str()))
+/// The first identifier, if it is a key whose check digit vouches for the whole being GS1 data.
+pub(super) fn leading_checked_key(elements: &[Element<'_>]) -> Option<&'static str> {
+    let first = elements.first()?.identifier.number.as_str();
+    ["00", "01", "02", "410", "413", "414", "8003"]
+        .contains(&first)
+        .then_some(first)
 }
 
 /// Names, streets, phones, places, a bank account and a patient's details.
@@ -158,7 +161,7 @@ impl Labels {
             let is_a_carriers = |format: &super::Format| {
                 format.tier == Tier::Own || ["usps", "fedex"].contains(&format.name.as_str())
             };
-            self.read_field_by(&format!("{identifier}{value}"), is_a_carriers)
+            self.read_field(&format!("{identifier}{value}"), is_a_carriers)
         };
         private
             .find_map(by_carrier)
@@ -186,6 +189,9 @@ impl Labels {
             .split_at_checked(3)
             .unwrap_or((field("4307"), field("420")));
         reading.set_field("country", country);
-        reading.set_field("postcode", postcode);
+        // With its GS stripped, this element runs on into the next, which may be a name.
+        if postcode.len() <= LONGEST_POSTCODE && !postcode.contains(char::is_lowercase) {
+            reading.set_field("postcode", postcode);
+        }
     }
 }
