@@ -7,7 +7,7 @@ use hubline_base::{Database, outbox};
 use hubline_log::EventLog;
 use hubline_service::now;
 use hubline_service::process::{Shutdown, Trouble};
-use hubline_tracking::feed;
+use hubline_tracking::parcels;
 use tokio::sync::watch;
 
 /// Commands write the store from other processes, so changes are looked for and not announced.
@@ -25,10 +25,10 @@ pub fn tend_feed(
 ) -> Result<()> {
     let mut expire_at = Instant::now();
     while !shutdown.is_cancelled() {
-        if expire_at <= Instant::now() && !database.write(|sql| feed::expire(sql, now()))? {
+        if expire_at <= Instant::now() && !database.write(|sql| parcels::expire(sql, now()))? {
             expire_at = Instant::now() + EXPIRE_EVERY;
         }
-        let (head, _) = database.read(feed::head)?;
+        let (head, _) = database.read(parcels::head)?;
         last_change.send_if_modified(|known| std::mem::replace(known, head) != head);
         trouble.clear();
         std::thread::sleep(TICK);

@@ -24,10 +24,12 @@ CREATE TABLE parcel (
     change BIGINT PRIMARY KEY,
     tracking_number TEXT NOT NULL UNIQUE,
     held BIGINT NOT NULL,
-    -- Null once the parcel is removed from the replicas, as are the two columns after it.
+    -- Null once the parcel is removed from the replicas, as are the columns after it.
     replica_row BLOB,
     -- The hub of each event that the row names as folded, joined by commas.
     folded_hubs TEXT,
+    -- Scans after this time can be folded on top of the row.
+    folded_through_us BIGINT,
     listed_until_us BIGINT
 ) WITHOUT ROWID;
 CREATE INDEX parcel_held ON parcel (change) WHERE held = 1;

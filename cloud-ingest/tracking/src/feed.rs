@@ -1,116 +1,12 @@
-//! The changes that hubs download. Each parcel has one row, renumbered at every change, so a snapshot is simply all
-//! changes since zero. Numbers are given inside the writing transaction, and writers take turns, so they are committed
-//! in order.
+//! The changes that hubs download. Each parcel has one row, so a snapshot is simply all changes since zero.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hubline_base::{Row, Sql, values};
-use hubline_parcel::{Event, EventId, HubCode, SILENCE_LIMIT, Shipment, Timestamp, TrackingNumber};
-use hubline_service::secret;
+use hubline_parcel::HubCode;
 use hubline_sync::messages::{Change, ChangeCursor, Down, DownAnswer, MAX_PAGE_ROWS};
 use hubline_sync::{MAX_BATCH_BYTES, ReplicaRow};
 
-use crate::events;
-
-const ENDED_STAYS_FOR: Duration = Duration::from_hours(7 * 24);
-/// A hub that has been away for longer takes a new snapshot.
-const TOKENS_STAY_FOR: Duration = Duration::from_hours(14 * 24);
-/// The latest would do, but a hub restored from a backup knows only its earlier streams.
-const STREAMS_NAMED_A_HUB: usize = 4;
-const EXPIRED_A_ROUND: i64 = 2000;
-
-/// The last change, and its commit's token.
-pub fn head(sql: &Sql<'_>) -> Result<(i64, i64)> {
-    let select = "SELECT last_change, token FROM change_commit ORDER BY last_change DESC LIMIT 1";
-    sql.first(select, values![], |row| Ok((row.int(0)?, row.int(1)?)))?
-        .context("change_commit is empty")
-}
-
-pub(crate) fn refold(
-    sql: &Sql<'_>,
-    numbers: impl IntoIterator<Item = TrackingNumber>,
-    now: Timestamp,
-) -> Result<()> {
-    let (first, _) = head(sql)?;
-    let mut change = first;
-    for number in numbers {
-        let events = events::of_parcel(sql, &number)?;
-        let (hubs, folded) = last_folded(&events);
-        let listed = Shipment::fold(events).and_then(|Shipment { details, state, .. }| {
-            let until = state.since
-                + if state.status.is_ending() {
-                    ENDED_STAYS_FOR
-                } else {
-                    SILENCE_LIMIT
-                };
-            (until > now).then(|| {
-                (
-                    state.flags.is_held(),
-                    ReplicaRow {
-                        details,
-                        state,
-                        folded,
-                    }
-                    .encode(),
-                    until,
-                )
-            })
-        });
-        let (held, row, until) = match &listed {
-            Some((held, row, until)) => (*held, Some(&row[..]), Some(*until)),
-            None => (false, None, None),
-        };
-        change += 1;
-        sql.execute(
-            "INSERT INTO parcel VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (tracking_number)
-             DO UPDATE SET change = ?1, held = ?3, replica_row = ?4, folded_hubs = ?5, listed_until_us = ?6",
-            values![change, number.as_str(), held, row, row.map(|_| hubs.as_str()), until],
-        )?;
-    }
-    if change > first {
-        sql.execute(
-            "INSERT INTO change_commit VALUES (?1, ?2, ?3)",
-            values![change, secret::random_tag(), now],
-        )?;
-    }
-    Ok(())
-}
-
-/// The last event of each hub's latest streams, and those hubs joined by commas. Voided events and those of earlier
-/// shipments count too: the hub must not fold them in again.
-fn last_folded(events: &[Event]) -> (String, Vec<EventId>) {
-    let mut at_hubs: Vec<_> = events
-        .iter()
-        .filter_map(|event| Some((event.location.as_ref()?, event)))
-        .collect();
-    at_hubs.sort_unstable_by_key(|(_, event)| std::cmp::Reverse((event.occurred_at, event.id.seq)));
-    let (mut hubs, mut folded) = (Vec::new(), Vec::<EventId>::new());
-    for (hub, event) in at_hubs {
-        let named = hubs.iter().filter(|named| **named == hub.as_str()).count();
-        if named < STREAMS_NAMED_A_HUB && folded.iter().all(|id| id.stream != event.id.stream) {
-            hubs.push(hub.as_str());
-            folded.push(event.id);
-        }
-    }
-    (hubs.join(","), folded)
-}
-
-/// Takes some parcels that ended or fell silent out of the replicas. Returns whether there may be more.
-pub fn expire(sql: &Sql<'_>, now: Timestamp) -> Result<bool> {
-    let select = "SELECT tracking_number FROM parcel WHERE listed_until_us <= ?1 LIMIT ?2";
-    let expired: Vec<TrackingNumber> = sql.all(select, values![now, EXPIRED_A_ROUND], |row| {
-        Ok(row.text(0)?.parse()?)
-    })?;
-    let more = expired.len() as i64 == EXPIRED_A_ROUND;
-    refold(sql, expired, now)?;
-    let forgotten = sql.execute(
-        "DELETE FROM change_commit WHERE at_us < ?1 AND last_change < ?2
-         AND last_change IN (SELECT last_change FROM change_commit WHERE last_change > 0 ORDER BY last_change LIMIT ?3)",
-        values![now - TOKENS_STAY_FOR, head(sql)?.0, EXPIRED_A_ROUND],
-    )?;
-    Ok(more || forgotten as i64 == EXPIRED_A_ROUND)
-}
+use crate::parcels::head;
 
 /// The next page for a hub. No route is known yet, so every parcel goes to every hub.
 pub fn page(sql: &Sql<'_>, hub: &HubCode, request: &Down) -> Result<DownAnswer> {
@@ -186,12 +82,15 @@ fn change_for(hub: &HubCode, row: &Row<'_>) -> Result<Change> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use hubline_base::Database;
-    use hubline_parcel::{EventType, Fact, HoldKind, StreamId};
+    use hubline_parcel::{Event, EventId, EventType, Fact, HoldKind, StreamId, Timestamp};
     use hubline_service::data_dir::DataDir;
     use hubline_service::sqlite::Format;
 
     use super::*;
+    use crate::parcels::expire;
     use crate::projector::project;
 
     const FORMAT: Format = Format {

@@ -4,6 +4,7 @@ pub mod api;
 pub mod events;
 pub mod feed;
 mod import;
+pub mod parcels;
 pub mod projector;
 
 pub use import::{Imported, import_shipments};

@@ -1,7 +1,7 @@
 //! Writes what the event log delivers into the store. It is idempotent on (stream, seq), and its offsets are committed
 //! with its rows, so it may read anything twice.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use hubline_base::{Database, Sql, values};
@@ -12,7 +12,7 @@ use hubline_service::process::{Shutdown, Trouble};
 use hubline_sync::Outcome;
 use prometheus_client::metrics::counter::Counter;
 
-use crate::{events, feed};
+use crate::{events, parcels};
 
 #[derive(Clone, Default)]
 pub struct Counts {
@@ -80,14 +80,19 @@ fn store(sql: &Sql<'_>, delivery: Delivery) -> Result<(u64, u64)> {
     Ok((project(sql, accepted, now())?, set_aside))
 }
 
-/// Stores events and folds their parcels again. Returns how many were new.
+/// Stores events and folds them into their parcels. Returns how many were new.
 pub(crate) fn project(sql: &Sql<'_>, events: Vec<Event>, now: Timestamp) -> Result<u64> {
     let new = events::insert(sql, events, now)?;
     let count = new.len() as u64;
-    let touched: BTreeSet<_> = new
-        .into_iter()
-        .filter_map(|event| event.fact.tracking_number)
-        .collect();
-    feed::refold(sql, touched, now)?;
+    let mut by_parcel = BTreeMap::<_, Vec<_>>::new();
+    for event in new {
+        if let Some(number) = event.fact.tracking_number.clone() {
+            by_parcel
+                .entry(number)
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(event);
+        }
+    }
+    parcels::update(sql, by_parcel, now)?;
     Ok(count)
 }

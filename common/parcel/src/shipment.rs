@@ -21,12 +21,14 @@ pub struct Happening {
     pub after_gap: bool,
 }
 
-fn step(event: &Event) -> Step<'_> {
-    Step {
-        event_type: event.fact.event_type,
-        hold: event.fact.hold,
-        hub: event.location.as_ref(),
-        at: event.occurred_at,
+impl Event {
+    pub fn step(&self) -> Step<'_> {
+        Step {
+            event_type: self.fact.event_type,
+            hold: self.fact.hold,
+            hub: self.location.as_ref(),
+            at: self.occurred_at,
+        }
     }
 }
 
@@ -61,7 +63,7 @@ impl Shipment {
             .as_ref()
             .and_then(|details| details.origin_hub.as_ref());
         for event in events {
-            let after_gap = shipment.state.apply(step(&event), origin) == Verdict::Gap;
+            let after_gap = shipment.state.apply(event.step(), origin) == Verdict::Gap;
             shipment.history.push(Happening {
                 event,
                 status_after: shipment.state.shown_status(),
@@ -100,7 +102,7 @@ fn start_of_last_shipment(events: &[Event]) -> usize {
         if state.is_over_at(event.occurred_at) {
             (start, state) = (index, State::new(event.occurred_at));
         }
-        state.apply(step(event), None);
+        state.apply(event.step(), None);
     }
     start
 }
