@@ -32,6 +32,7 @@ pub struct Daemon {
 /// Checks every file before any is opened for writing, so that a folder from a newer version stays as it is.
 pub fn open_data_dir(config: &Config) -> Result<DataDir> {
     let data = DataDir::create(&config.data_dir)?;
+    journal::release_reserve_if_full(&data);
     [journal::FORMAT, replica::FORMAT, floor::FORMAT]
         .iter()
         .try_for_each(|format| format.check(&data))?;

@@ -244,3 +244,45 @@ fn a_damaged_record_is_set_aside_and_the_rest_of_the_journal_drains() {
     );
     assert_eq!(cloud.run(&["events", "--set-aside"]).lines().count(), 1);
 }
+
+#[test]
+fn a_full_queue_counts_what_it_drops_acknowledges_none_of_it_and_still_sorts() {
+    // A long name makes long events, so that fewer of them fill the queue.
+    let (flood_id, [flood_port, sorter_port]) = ("f".repeat(64), [free_port(), free_port()]);
+    let flood = format!(
+        "[[scanner]]\nid = {flood_id:?}\nrole = \"sort\"\ndriver = \"text\"\nlisten = \"127.0.0.1:{flood_port}\"\n"
+    );
+    let sorter = scanner(
+        "sorter",
+        "sort",
+        &format!("listen = \"127.0.0.1:{sorter_port}\"\ndeadline_ms = 50"),
+    );
+    let (hub, faults) = faulty(Hub::new("A", &(flood + &sorter)));
+    let (sent, number) = (600_000, &numbers(1)[0]);
+    faults.begin("stall");
+    Belt::connect(flood_port).send("NoRead\n".repeat(sent as usize));
+    let of_the_flood = |name: &str, more: &str| {
+        metric(
+            &hub.url,
+            &format!("hubline_{name}_total{{scanner=\"{flood_id}\"{more}}}"),
+        )
+    };
+    eventually(sent, || of_the_flood("scans", r#",verdict="no_read""#));
+    let dropped = of_the_flood("overflowed_reads", "");
+    assert!(dropped > 0);
+
+    assert_eq!(Belt::connect(sorter_port).verdict(number), "unknown");
+    let mut belt = hub.inbound();
+    belt.send(format!("{number}\r\n"));
+    assert_eq!(belt.reply(), None, "it is hung up on, so that it resends");
+    faults.end("stall");
+    eventually(true, || {
+        metric(&hub.url, "hubline_journal_commit_seconds_count") >= 2
+    });
+    assert_eq!(
+        hub.inbound().verdict(number),
+        "unknown",
+        "what was dropped is not taken for its original"
+    );
+    assert_eq!(hub.status()["backlog"], sent - dropped + 1);
+}

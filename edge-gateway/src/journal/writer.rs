@@ -93,13 +93,16 @@ fn free_bytes(data: &DataDir) -> Option<u64> {
         .map(|disk| disk.f_bavail * disk.f_frsize)
 }
 
+fn has_no_space(data: &DataDir) -> bool {
+    free_bytes(data).is_some_and(|free| free < 1 << 20)
+}
+
 /// SQLite calls it an I/O error when the file that cannot grow is its shared-memory one.
 fn is_disk_full(error: &anyhow::Error, data: &DataDir) -> bool {
     let code = error
         .downcast_ref()
         .and_then(rusqlite::Error::sqlite_error_code);
-    code == Some(ErrorCode::DiskFull)
-        || (code.is_some() && free_bytes(data).is_some_and(|free| free < 1 << 20))
+    code == Some(ErrorCode::DiskFull) || (code.is_some() && has_no_space(data))
 }
 
 /// Takes the reserve only from a disk that can well spare it.
@@ -123,12 +126,21 @@ fn keep_reserve(data: &DataDir) {
     }
 }
 
-fn make_room(connection: &mut Connection, data: &DataDir) {
-    if std::fs::remove_file(data.join(RESERVE_FILE)).is_ok() {
-        tracing::error!(
-            "the disk is full: using the reserve, and deleting events that the cloud has confirmed"
-        );
+/// Even reading a SQLite file takes a little space, so this comes before any is opened.
+pub fn release_reserve_if_full(data: &DataDir) {
+    if has_no_space(data) {
+        release_reserve(data);
     }
+}
+
+fn release_reserve(data: &DataDir) {
+    if std::fs::remove_file(data.join(RESERVE_FILE)).is_ok() {
+        tracing::error!("the disk is full: using the reserve; free some space");
+    }
+}
+
+fn make_room(connection: &mut Connection, data: &DataDir) {
+    release_reserve(data);
     if let Err(cause) = retention::prune_confirmed(connection) {
         tracing::debug!("cannot prune: {cause:#}");
     }

@@ -110,3 +110,19 @@ async fn guard_pages(
     }
     response
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_machine_gets_no_page_whatever_name_it_asks_for() {
+        let headers =
+            HeaderMap::from_iter([(header::HOST, HeaderValue::from_static("localhost:8080"))]);
+        let from = |peer: &str| is_local(peer.parse().unwrap(), &headers);
+        assert_eq!(
+            ["127.0.0.1:1", "[::ffff:127.0.0.1]:1", "192.0.2.1:1"].map(from),
+            [true, true, false]
+        );
+    }
+}
