@@ -102,8 +102,9 @@ fn a_failing_disk_withholds_replies_keeps_uplinking_and_recovers_by_itself() {
             format!("{},unknown,REJECT", numbers[sent - 1])
         );
     }
-    assert!(hub.log().contains("using the reserve"));
-    assert_eq!(hub.events(), cloud.scans());
+    eventually(true, || hub.log().contains("using the reserve"));
+    // Their times may have been fixed while the disk could not keep them.
+    eventually(cloud.scans(), || hub.events());
 }
 
 #[test]

@@ -27,10 +27,10 @@ impl Times {
         }
     }
 
-    /// Returns whether that made a new stamp. One never covers an event that an older stamp did.
-    pub fn measured(&mut self, measurement: &Measurement, tail: Tail) -> bool {
+    /// Makes a new stamp if the clocks call for one. It never covers an event that an older stamp did.
+    pub fn measured(&mut self, measurement: &Measurement, tail: Tail) {
         match self.stamps.at(tail.last.next()) {
-            Some(stamp) if measurement.agrees_with(&stamp) => return false,
+            Some(stamp) if measurement.agrees_with(&stamp) => {}
             Some(_) => {
                 let previous = self
                     .stamps
@@ -40,7 +40,6 @@ impl Times {
             }
             None => self.stamp_all_runs(measurement, tail.last.stream_number()),
         }
-        true
     }
 
     fn stamp_all_runs(&mut self, measurement: &Measurement, this_run: u32) {

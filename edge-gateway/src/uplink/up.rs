@@ -90,6 +90,10 @@ impl Uploader {
         // The first exchange carries no events: it measures the clock and learns what the cloud already has.
         self.exchange(&cloud, None).await?;
         loop {
+            // Times are durable before they are sent, unless the disk is failing.
+            if !self.times.unsaved.is_empty() {
+                self.save().await;
+            }
             let batch = self.next_batch().await?;
             let is_idle = batch.is_none();
             let cloud_time = self.exchange(&cloud, batch).await?;
@@ -246,9 +250,7 @@ impl Uploader {
             acknowledged,
             streams.into_iter().zip(answer.confirmed),
         );
-        if self.times.measured(&measurement, self.journal.tail()) {
-            self.save().await;
-        }
+        self.times.measured(&measurement, self.journal.tail());
         Ok(measurement.cloud)
     }
 
