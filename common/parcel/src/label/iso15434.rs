@@ -71,22 +71,6 @@ impl<'a> Transport<'a> {
     fn read(&self, labels: &Labels, fedex_barcode: Option<&str>) -> Reading {
         let by_carrier =
             |text, name| labels.read_field(text, |format| format.name.starts_with(name));
-        // A number that no format vouches for counts only on a label that goes on to name its carrier.
-        let unchecked = || {
-            let names_a_carrier = (2..=4).contains(&self.carrier.len())
-                && self.carrier.bytes().all(|byte| byte.is_ascii_uppercase());
-            let is_something_else =
-                match labels.read_plain(self.tracking, Symbology::NoPrefix).class {
-                    Class::Routing => true,
-                    // One DPD number in ten passes for a GTIN.
-                    Class::Product => self.carrier != "GEOP",
-                    _ => false,
-                };
-            self.tracking
-                .parse()
-                .ok()
-                .filter(|_| names_a_carrier && is_a_number(self.tracking) && !is_something_else)
-        };
         let number = match self.carrier {
             "UPSN" if self.tracking.len() == 10 => self.rebuild_ups(labels),
             carrier if carrier.starts_with("FDE") => {
@@ -100,24 +84,18 @@ impl<'a> Transport<'a> {
                     .and_then(|barcode| by_carrier(barcode, "fedex"))
                     .or_else(|| by_carrier(number?, "fedex"))
             }
-            "GEOP" => unchecked()
-                .map(|number| Reading::parcel("dpd", number))
-                .map(|mut reading| {
-                    refine_dpd(&mut reading);
-                    reading
-                }),
+            "GEOP" => self.read_dpd(),
             _ => labels.read_field(self.tracking, |format| format.tier <= Tier::Long),
         };
-        let mut reading = match (number, unchecked()) {
-            (Some(reading), _) => reading,
-            (None, Some(number)) if self.carrier != "UPSN" => Reading::parcel(NAME, number),
-            _ if self.postcode.is_empty() => {
+        let mut reading = match number.or_else(|| self.read_unchecked(labels)) {
+            Some(reading) => reading,
+            None if self.postcode.is_empty() => {
                 return Reading::failed(
                     NAME,
                     Problem::Malformed("no tracking number and no postcode"),
                 );
             }
-            _ => Reading::new(Class::Routing, NAME),
+            None => Reading::new(Class::Routing, NAME),
         };
         if is_a_number(self.tracking) {
             reading.offer(self.tracking);
@@ -137,6 +115,31 @@ impl<'a> Transport<'a> {
             }
         }
         reading
+    }
+
+    /// DPD's number has no check character here. It starts with a depot, so it may look like any other code.
+    fn read_dpd(&self) -> Option<Reading> {
+        let number = self
+            .tracking
+            .parse()
+            .ok()
+            .filter(|_| self.tracking.len() == 14 && is_a_number(self.tracking))?;
+        let mut reading = Reading::parcel("dpd", number);
+        refine_dpd(&mut reading);
+        Some(reading)
+    }
+
+    /// A number that no format vouches for counts only on a label that goes on to name its carrier.
+    fn read_unchecked(&self, labels: &Labels) -> Option<Reading> {
+        let names_a_carrier = (2..=4).contains(&self.carrier.len())
+            && self.carrier.bytes().all(|byte| byte.is_ascii_uppercase());
+        if !names_a_carrier || self.carrier == "UPSN" || !is_a_number(self.tracking) {
+            return None;
+        }
+        match labels.read_plain(self.tracking, Symbology::NoPrefix).class {
+            Class::Routing | Class::Product => None,
+            _ => Some(Reading::parcel(NAME, self.tracking.parse().ok()?)),
+        }
     }
 
     /// A MaxiCode has `1Z`, the last eight characters, the shipper, and the service as a number up to 999. How that

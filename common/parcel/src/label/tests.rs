@@ -406,6 +406,19 @@ fn an_envelope_does_not_make_a_parcel_of_any_field() {
 }
 
 #[test]
+fn a_dpd_number_in_its_aztec_code_may_look_like_a_routing_or_product_code() {
+    for number in [
+        "42112345678901",
+        "42012345678901",
+        "40312345678901",
+        "10614141000415",
+    ] {
+        let aztec = envelope(&format!("01|02|10115|276|101|{number}|GEOP"));
+        assert_eq!(resolved(&DEFAULT, &aztec, &[]).as_deref(), Some(number));
+    }
+}
+
+#[test]
 fn an_envelope_cut_inside_its_number_names_no_parcel() {
     let whole = envelope("01|0210115|840|01|C11031500001879|EMSY|1");
     assert_eq!(read(&whole).format, "ontrac");
