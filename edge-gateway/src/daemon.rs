@@ -65,14 +65,7 @@ impl Daemon {
             streams.iter().map(|stream| stream.progress).collect(),
         ));
         let (floor, keeper) = Floor::open(config.clone(), &data, journal.clone())?;
-        let lane = |(index, scanner)| Arc::new(Lane::new(index, scanner));
-        let lanes: Vec<_> = config
-            .scanners
-            .iter()
-            .cloned()
-            .enumerate()
-            .map(lane)
-            .collect();
+        let lanes = Lane::for_each(&config.scanners);
         let insight = Arc::new(Insight::open(
             config.clone(),
             data.clone(),
@@ -95,15 +88,19 @@ impl Daemon {
             let down = Downloader {
                 hub: config.hub.clone(),
                 url,
-                data,
+                data: data.clone(),
                 link,
                 floor: floor.clone(),
             };
             servers.spawn(down.run().in_current_span());
         }
         let keeping = shutdown.clone();
+        let last_run = streams
+            .iter()
+            .rev()
+            .find_map(|stream| Some(stream.end?.wall));
         let threads = vec![
-            belt::start(lanes, floor, shutdown.clone()).await?,
+            belt::start(&lanes, floor, &data, last_run, shutdown.clone()).await?,
             spawn_thread("keeper", move || keeper.run(&keeping))?,
         ];
         let board_url = web.url();

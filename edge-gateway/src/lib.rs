@@ -12,6 +12,6 @@ mod replica;
 mod uplink;
 mod web;
 
-pub use config::Config;
+pub use config::{Config, PortTls, Scanner};
 pub use daemon::Daemon;
 pub use uplink::enrol;

@@ -1,20 +1,55 @@
-//! Codecs turn a device's bytes into frames and do no I/O. Transports move the bytes, and reconnect by themselves.
+//! Codecs turn a device's bytes into scans and do no I/O. Transports move the bytes, and reconnect by themselves.
 
+mod clocks;
+mod codec;
 mod health;
+pub mod hid;
+pub mod http;
+pub mod llrp;
+mod measure;
+pub mod mqtt;
+mod secrets;
+mod sized;
+pub mod ssi;
 pub mod text;
+mod transcript;
 pub mod transport;
 
-pub use health::Health;
+use std::sync::Arc;
 
-/// One thing that a device sent. Each gets one reply, so that a device that counts replies stays in step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Frame<'a> {
-    /// The bytes of a code, which may be anything.
-    Code(&'a [u8]),
-    /// The device saw a parcel and could not read it.
-    NoRead,
-    /// Too long to keep.
-    Oversized { len: usize },
-    /// The next frame began before this one ended.
-    Unfinished { len: usize },
+pub use codec::{Answer, Codec, Damage, Frame, Host, MAX_FRAME_BYTES, Notice, Now, Scan};
+pub use health::{Health, State};
+pub use measure::Measure;
+pub use secrets::{Password, Secret};
+pub use transcript::{Heard, Transcript};
+
+/// A protocol, with one scanner's settings for it.
+#[derive(Clone, Debug)]
+pub enum Driver {
+    /// CoLa too, which is text in SICK's frames.
+    Text(Arc<text::Settings>),
+    Ssi,
+    Llrp(Arc<llrp::Settings>),
+    Hid(Arc<hid::Settings>),
+    Mqtt(Arc<mqtt::Settings>),
+    Http(http::Settings),
+}
+
+impl Driver {
+    /// Whether its reads may come long after they were made.
+    pub fn may_lag(&self) -> bool {
+        matches!(self, Self::Llrp(_) | Self::Mqtt(_) | Self::Http(_))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Text(settings) if matches!(settings.framing, text::Framing::Cola(_)) => "cola",
+            Self::Text(_) => "text",
+            Self::Ssi => "ssi",
+            Self::Llrp(_) => "llrp",
+            Self::Hid(_) => "hid",
+            Self::Mqtt(_) => "mqtt",
+            Self::Http(_) => "http",
+        }
+    }
 }

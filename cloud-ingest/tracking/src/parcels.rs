@@ -108,7 +108,10 @@ fn last_folded(
     let (mut hubs, mut folded) = (Vec::new(), Vec::<EventId>::new());
     for (hub, id) in at_hubs.chain(earlier) {
         let named = hubs.iter().filter(|named| **named == hub).count();
-        if named < STREAMS_NAMED_A_HUB && folded.iter().all(|later| later.stream != id.stream) {
+        if let Some(last) = folded.iter_mut().find(|last| last.stream == id.stream) {
+            // A read that its device held back is earlier in time, and later in its stream.
+            last.seq = last.seq.max(id.seq);
+        } else if named < STREAMS_NAMED_A_HUB {
             hubs.push(hub);
             folded.push(id);
         }

@@ -2,12 +2,15 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::word::words;
-use crate::{Chute, Details, DeviceId, HubCode, Owner, Timestamp, TrackingNumber, UnknownWord};
+use crate::{
+    Chute, Details, DeviceId, HubCode, Observed, Owner, Timestamp, TrackingNumber, UnknownWord,
+};
 
 words! {
     EventType as "event type" {
@@ -172,6 +175,8 @@ pub struct Fact {
     pub details: Option<Box<Details>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed: Option<Box<Observed>>,
 }
 
 mod raw_hex {
@@ -211,7 +216,15 @@ impl Fact {
             voids: None,
             details: None,
             owner: None,
+            observed: None,
         }
+    }
+
+    /// How long before it was recorded it happened.
+    pub fn held(&self) -> Duration {
+        self.observed
+            .as_deref()
+            .map_or(Duration::ZERO, Observed::held)
     }
 
     pub fn subject(&self) -> Option<&str> {

@@ -5,6 +5,7 @@ mod event;
 pub mod label;
 mod lifecycle;
 mod names;
+mod observed;
 mod shipment;
 mod sort_plan;
 mod time;
@@ -16,6 +17,7 @@ pub use lifecycle::{Flags, SILENCE_LIMIT, State, Status, Step};
 pub use names::{
     Chute, DeviceId, HubCode, InvalidName, Owner, Postcode, ServiceType, TrackingNumber,
 };
+pub use observed::{MAX_HELD, Observed};
 pub use shipment::{Happening, Shipment};
 pub use sort_plan::{InvalidRange, PostcodeRange, Rule, SortPlan};
 pub use time::Timestamp;

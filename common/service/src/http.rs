@@ -1,12 +1,13 @@
 //! An HTTP server with bounds, over plain TCP or TLS.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::Router;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Router};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use prometheus_client::registry::Registry;
@@ -79,19 +80,35 @@ impl Server {
 }
 
 async fn answer(socket: impl AsyncRead + AsyncWrite + Unpin, router: Router, peer: SocketAddr) {
-    let router = TowerToHyperService::new(router);
-    let service =
-        hyper::service::service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
-            request.extensions_mut().insert(Peer(peer));
-            hyper::service::Service::call(&router, request)
-        });
-    let served = hyper::server::conn::http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(CLIENT_TIMEOUT)
-        .serve_connection(TokioIo::new(socket), service)
-        .await;
+    answer_until(
+        socket,
+        router.layer(Extension(Peer(peer))),
+        std::future::pending(),
+    )
+    .await;
+}
+
+/// Serves one connection. After `stop`, it finishes the request in hand and closes.
+pub async fn answer_until(
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    router: Router,
+    stop: impl Future<Output = ()>,
+) {
+    let mut serving = pin!(
+        hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(CLIENT_TIMEOUT)
+            .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
+    );
+    let served = tokio::select! {
+        served = &mut serving => served,
+        () = stop => {
+            serving.as_mut().graceful_shutdown();
+            serving.await
+        }
+    };
     if let Err(cause) = served {
-        tracing::debug!("{peer}: {cause}");
+        tracing::debug!("an HTTP connection ended: {cause}");
     }
 }
 

@@ -1,14 +1,14 @@
-//! TLS for servers, and a client that trusts one pinned key.
+//! TLS for servers, and for clients that trust one pinned key or one file of authorities.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, ServerConfig, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
 use serde::Deserialize;
 
 use crate::config::{ConfigFile, Spanned};
@@ -28,7 +28,7 @@ pub struct TlsSection {
     key: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Certificate {
     /// Made in the data folder on first use.
     SelfSigned,
@@ -72,14 +72,8 @@ impl Certificate {
                 (data.join(SELF_SIGNED_FILE), data.join(SELF_SIGNED_FILE))
             }
         };
-        let no_certificate = || format!("{}: cannot read a PEM certificate", certificate.display());
-        let chain: Vec<_> = CertificateDer::pem_file_iter(&certificate)
-            .and_then(Iterator::collect)
-            .with_context(no_certificate)?;
-        let private_key = PrivateKeyDer::from_pem_file(&key)
-            .with_context(|| format!("{}: cannot read a PEM private key", key.display()))?;
-        let pin =
-            pin_of(chain.first().with_context(no_certificate)?).with_context(no_certificate)?;
+        let (chain, private_key) = (read_certificates(&certificate)?, read_key(&key)?);
+        let pin = pin_of(&chain[0]).with_context(|| no_certificate(&certificate))?;
         let server = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
@@ -96,6 +90,40 @@ impl Certificate {
             pin,
         })
     }
+}
+
+fn no_certificate(path: &Path) -> String {
+    format!("{}: cannot read a PEM certificate", path.display())
+}
+
+/// At least one.
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let chain: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .with_context(|| no_certificate(path))?;
+    ensure!(!chain.is_empty(), no_certificate(path));
+    Ok(chain)
+}
+
+fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_file(path)
+        .with_context(|| format!("{}: cannot read a PEM private key", path.display()))
+}
+
+/// Trusts the authorities in the file `ca`. `own` is a certificate and its key, for a server that asks for one.
+pub fn verifying_client(ca: &Path, own: Option<(&Path, &Path)>) -> Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    let (added, _) = roots.add_parsable_certificates(read_certificates(ca)?);
+    ensure!(added > 0, no_certificate(ca));
+    let client = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
+    Ok(match own {
+        Some((certificate, key)) => {
+            client.with_client_auth_cert(read_certificates(certificate)?, read_key(key)?)?
+        }
+        None => client.with_no_client_auth(),
+    })
 }
 
 #[expect(deprecated, reason = "the other provider needs cmake to build")]

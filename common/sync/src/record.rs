@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use hubline_parcel::{Details, Fact, Timestamp};
+use hubline_parcel::{Details, Fact, Observed, Timestamp};
 use prost::Message;
 
 /// A fact, and how far into its run it was recorded, by the monotonic clock.
@@ -58,6 +58,32 @@ struct Record {
     details: Option<DetailsRecord>,
     #[prost(string, tag = "16")]
     owner: String,
+    #[prost(message, optional, boxed, tag = "17")]
+    observed: Option<Box<ObservedRecord>>,
+}
+
+#[derive(Message)]
+struct ObservedRecord {
+    #[prost(uint32, optional, tag = "1")]
+    weight_g: Option<u32>,
+    #[prost(uint32, optional, tag = "2")]
+    length_mm: Option<u32>,
+    #[prost(uint32, optional, tag = "3")]
+    width_mm: Option<u32>,
+    #[prost(uint32, optional, tag = "4")]
+    height_mm: Option<u32>,
+    #[prost(uint32, optional, tag = "5")]
+    antenna: Option<u32>,
+    #[prost(sint32, optional, tag = "6")]
+    rssi_dbm: Option<i32>,
+    #[prost(int64, optional, tag = "7")]
+    device_time_us: Option<i64>,
+    #[prost(uint64, optional, tag = "8")]
+    held_ms: Option<u64>,
+    #[prost(string, tag = "9")]
+    handheld: String,
+    #[prost(uint64, optional, tag = "10")]
+    sequence: Option<u64>,
 }
 
 #[derive(Message)]
@@ -112,6 +138,38 @@ impl DetailsRecord {
     }
 }
 
+impl ObservedRecord {
+    fn new(observed: &Observed) -> Box<Self> {
+        Box::new(Self {
+            weight_g: observed.weight_g,
+            length_mm: observed.length_mm,
+            width_mm: observed.width_mm,
+            height_mm: observed.height_mm,
+            antenna: observed.antenna,
+            rssi_dbm: observed.rssi_dbm,
+            held_ms: observed.held_ms,
+            sequence: observed.sequence,
+            device_time_us: observed.device_time.map(Timestamp::as_micros),
+            handheld: text(observed.handheld.as_ref()),
+        })
+    }
+
+    fn parse(&self) -> Result<Box<Observed>, BadRecord> {
+        Ok(Box::new(Observed {
+            weight_g: self.weight_g,
+            length_mm: self.length_mm,
+            width_mm: self.width_mm,
+            height_mm: self.height_mm,
+            antenna: self.antenna,
+            rssi_dbm: self.rssi_dbm,
+            held_ms: self.held_ms,
+            sequence: self.sequence,
+            device_time: self.device_time_us.map(Timestamp::from_micros),
+            handheld: name(&self.handheld)?,
+        }))
+    }
+}
+
 /// Encodes facts, reusing its buffers so that a scan allocates nothing.
 #[derive(Default)]
 pub struct RecordWriter(Record);
@@ -152,6 +210,7 @@ impl RecordWriter {
         record.raw.clone_from(&fact.raw);
         record.voids = text(fact.voids);
         record.details = fact.details.as_deref().map(DetailsRecord::new);
+        record.observed = fact.observed.as_deref().map(ObservedRecord::new);
         record
             .encode_length_delimited(records)
             .expect("a Vec grows as needed");
@@ -185,6 +244,11 @@ impl Entry {
                 .transpose()?
                 .map(Box::new),
             owner: name(&record.owner)?,
+            observed: record
+                .observed
+                .as_deref()
+                .map(ObservedRecord::parse)
+                .transpose()?,
         };
         fact.check().map_err(bad)?;
         Ok(Self {
@@ -250,6 +314,18 @@ mod tests {
                 postcode: "01067".parse().ok(),
             })),
             owner: "acme".parse().ok(),
+            observed: Some(Box::new(Observed {
+                weight_g: Some(1),
+                length_mm: Some(2),
+                width_mm: Some(3),
+                height_mm: Some(4),
+                antenna: Some(0),
+                rssi_dbm: Some(-70),
+                device_time: Some(Timestamp::from_micros(5)),
+                held_ms: Some(6),
+                handheld: "gun-1".parse().ok(),
+                sequence: Some(0),
+            })),
         };
         let bare = Fact {
             device_id: fact.device_id.clone(),

@@ -104,7 +104,7 @@ impl Entry {
         Event {
             id,
             location,
-            occurred_at: stamp.time(self.elapsed),
+            occurred_at: stamp.time(self.elapsed) - self.fact.held(),
             time_uncertain: stamp.uncertain,
             fact: self.fact,
         }

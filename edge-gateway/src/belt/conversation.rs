@@ -1,20 +1,18 @@
-//! One connection to a `text` scanner: frames in, replies out.
+//! One connection to a device: its bytes through a codec to the floor, and the codec's bytes back.
 
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hubline_drivers::text::Framer;
-use hubline_drivers::transport::Connection;
-use hubline_parcel::TrackingNumber;
-use hubline_service::process::Shutdown;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::{Instant, sleep_until};
+use hubline_drivers::transport::{Connection, Ending};
+use hubline_drivers::{Codec, Now};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::Lane;
-use super::replies::Replies;
-use crate::floor::{Floor, Read, Receipt};
+use super::Port;
+use super::intake::Intake;
+use crate::floor::{Decision, Receipt};
 
 /// Also the most that one scanner can have decided while the others wait.
 const READ_BYTES: usize = 8 * 1024;
@@ -25,62 +23,77 @@ const DEAF_AFTER: Duration = Duration::from_secs(10);
 /// How long replies are kept for a device that has stopped sending. It may have hung up for lack of one, and its
 /// place is needed for when it comes back.
 const LINGER: Duration = Duration::from_secs(5);
+/// What a device has sent by the time that the gateway stops is still read, unless it goes on for longer than this.
+const READS_WHILE_STOPPING: u32 = 16;
 /// The part of a sorter's deadline that is kept for the timer's coarseness and the way back.
 const DEADLINE_MARGIN_DIVISOR: u32 = 4;
 
 struct Conversation {
-    lane: Arc<Lane>,
-    floor: Arc<Floor>,
-    framer: Framer,
-    reads: Vec<Read>,
-    new_replies: Vec<u8>,
-    /// `None` if the device takes no replies.
-    owed: Option<Replies>,
-    reading: bool,
+    port: Arc<Port>,
+    codec: Box<dyn Codec>,
+    intake: Intake,
+    /// What this connection's last event waits for.
+    last_seq: u64,
+    heard_at: Instant,
+    was_silent: bool,
+    /// `None` while the device is being read.
+    ending: Option<io::Result<Ending>>,
 }
 
 pub async fn converse(
     mut connection: Connection,
-    lane: Arc<Lane>,
-    floor: Arc<Floor>,
-    shutdown: Shutdown,
-) -> io::Result<()> {
+    codec: Box<dyn Codec>,
+    port: Arc<Port>,
+) -> io::Result<Ending> {
     let mut conversation = Conversation {
-        owed: lane.scanner.reply.is_some().then(Replies::default),
-        lane,
-        floor,
-        framer: Framer::default(),
-        reads: Vec::new(),
-        new_replies: Vec::new(),
-        reading: true,
+        intake: Intake::new(port.clone()),
+        port,
+        codec,
+        last_seq: 0,
+        heard_at: Instant::now(),
+        was_silent: false,
+        ending: None,
     };
-    let ending = conversation.run(&mut connection, shutdown).await;
-    if conversation.framer.is_mid_frame() {
-        conversation.lane.half_frames.inc();
+    conversation
+        .codec
+        .open(Now::read_clocks(), &mut conversation.intake);
+    conversation.run(&mut connection).await;
+    // TLS has a last word to say.
+    timeout(Duration::ZERO, connection.writer.shutdown())
+        .await
+        .ok();
+    conversation.ending.unwrap_or(Ok(Ending::HungUp))
+}
+
+/// Returns how much it took. With nothing to write, it empties what TLS has kept back.
+async fn write_or_flush(writer: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<usize> {
+    if bytes.is_empty() {
+        return writer.flush().await.map(|()| 0);
     }
-    ending
+    match writer.write(bytes).await? {
+        0 => Err(io::ErrorKind::WriteZero.into()),
+        len => Ok(len),
+    }
 }
 
 impl Conversation {
-    async fn run(&mut self, connection: &mut Connection, shutdown: Shutdown) -> io::Result<()> {
-        let mut durable = self.floor.journal.durable();
-        let mut stopping = pin!(shutdown.cancelled());
+    async fn run(&mut self, connection: &mut Connection) {
+        let port = self.port.clone();
+        let mut durable = port.floor.journal.durable();
+        let mut stopping = pin!(port.shutdown.cancelled());
         let mut buffer = vec![0; READ_BYTES];
-        let mut stuck_since = None;
+        let (mut stuck_since, mut unflushed, mut leaving) = (None, false, false);
+        let mut late_reads = 0;
         loop {
-            let durable_seq = *durable.borrow_and_update();
-            if let Some(owed) = &mut self.owed {
-                self.lane.ahead_of_disk.inc_by(owed.release(durable_seq));
+            let ahead_of_disk = self.intake.owed.release(*durable.borrow_and_update());
+            port.lanes[0].ahead_of_disk.inc_by(ahead_of_disk);
+            let (owed, reading) = (&self.intake.owed, self.ending.is_none());
+            if !reading && owed.len() == 0 && !unflushed {
+                return;
             }
-            let owed_bytes = self.owed.as_ref().map_or(0, Replies::len);
-            if !self.reading && owed_bytes == 0 {
-                return Ok(());
-            }
-            let released = self.owed.as_ref().map_or(&[][..], Replies::released);
-            let held = self.owed.as_ref().and_then(Replies::next_held);
-            let deadline = held.and_then(|held| held.deadline);
-            let may_read = self.reading && owed_bytes < MAX_OWED_BYTES;
-            let patience = match (self.reading, released.is_empty()) {
+            let (released, held) = (owed.released(), owed.next_held());
+            let may_read = reading && owed.len() < MAX_OWED_BYTES;
+            let patience = match (reading, released.is_empty()) {
                 (false, _) => Some(LINGER),
                 (true, false) if !may_read => Some(DEAF_AFTER),
                 (true, _) => None,
@@ -89,99 +102,160 @@ impl Conversation {
             let give_up_at = stuck_since
                 .zip(patience)
                 .map(|(since, patience)| since + patience);
+            let silence_limit = self.codec.silence_limit();
+            let must_leave = !leaving && late_reads >= READS_WHILE_STOPPING;
+            // Timers come after the read: a pause or a silence is one only if no bytes are waiting.
             tokio::select! {
                 biased;
-                written = connection.writer.write(released), if !released.is_empty() => {
+                written = write_or_flush(&mut connection.writer, released), if unflushed || !released.is_empty() => {
                     stuck_since = None;
-                    match (written, &mut self.owed) {
-                        (Ok(len @ 1..), Some(owed)) => owed.sent(len),
+                    unflushed = port.has_tls && written.as_ref().is_ok_and(|&len| len > 0);
+                    match written {
+                        Ok(len) => self.intake.owed.sent(len),
                         // The scans that it sent before it left are still to be read.
-                        _ => self.owed = None,
+                        Err(_) => self.intake.owed.give_up(),
                     }
                 }
                 _ = durable.changed(), if held.is_some() => {}
-                () = until(deadline) => {}
-                read = connection.reader.read(&mut buffer), if may_read => match read? {
-                    0 => self.reading = false,
-                    len => self.take(&buffer[..len]).await,
+                () = until(held.and_then(|held| held.deadline)) => {}
+                read = connection.reader.read(&mut buffer), if may_read && !must_leave => match read {
+                    Ok(len @ 1..) => {
+                        late_reads += u32::from(port.shutdown.is_cancelled());
+                        self.take(&buffer[..len]).await;
+                    }
+                    ended => self.end(ended.map(|_| Ending::DeviceLeft)).await,
                 },
-                () = until(give_up_at) => self.stop_replying(),
-                () = &mut stopping, if self.reading => self.reading = false,
+                () = until(self.codec.wake_at().map(Instant::from_std)), if may_read => self.wake().await,
+                () = until(silence_limit.map(|limit| self.heard_at + limit)), if may_read => {
+                    self.fall_silent(silence_limit.unwrap_or_default()).await;
+                }
+                () = until(give_up_at) => {
+                    unflushed = false;
+                    self.stop_replying();
+                }
+                () = &mut stopping, if reading && !leaving => {
+                    leaving = true;
+                    self.leave().await;
+                }
             }
-        }
-    }
-
-    fn stop_replying(&mut self) {
-        self.owed = None;
-        if self.reading {
-            self.lane
-                .health
-                .trouble
-                .report("the device does not read its replies; remove reply if it takes none");
         }
     }
 
     async fn take(&mut self, bytes: &[u8]) {
-        let lane = &*self.lane;
-        let deadline = lane
-            .scanner
-            .deadline
-            .map(|deadline| Instant::now() + deadline - deadline / DEADLINE_MARGIN_DIVISOR);
-        self.reads.clear();
-        let labels = &self.floor.config.labels;
-        let identify = |code: &[u8]| {
-            if lane.scanner.sends_epc {
-                labels.read_epc(code)
-            } else {
-                labels.read(code)
-            }
-        };
-        self.framer
-            .feed(bytes, |frame| self.reads.push(Read::new(frame, identify)));
-        if self.reads.is_empty() {
-            return;
+        let now = Now::read_clocks();
+        self.heard_at = now.instant.into();
+        *self.port.health.last_heard.lock() = Some(now.wall);
+        if std::mem::take(&mut self.was_silent) {
+            self.port.health.device.clear();
         }
-        self.new_replies.clear();
-        let template = lane.scanner.reply.as_ref();
-        let scanning = self
-            .floor
-            .scan(lane.index, &self.reads, deadline, |decision| {
-                let counter = if decision.folded {
-                    &lane.folded
-                } else {
-                    lane.events(decision.verdict)
-                };
-                counter.inc();
-                if let Some(template) = template {
-                    let code = decision.number.map_or("", TrackingNumber::as_str);
-                    template.write(
-                        code,
-                        decision.verdict.as_str(),
-                        decision.chute.as_str(),
-                        &mut self.new_replies,
-                    );
-                }
-            });
-        let receipt = scanning.await;
-
-        let count = self.reads.len() as u64;
-        if receipt == Receipt::Overflowed {
-            lane.overflowed.inc_by(count);
+        self.codec.feed(bytes, now, &mut self.intake);
+        // A device that never pauses must not put off our own heartbeats.
+        if !self.intake.hung_up && self.codec.wake_at().is_some_and(|at| at <= now.instant) {
+            self.codec.wake(now, &mut self.intake);
         }
-        match (&mut self.owed, receipt) {
-            (None, _) => {}
-            (Some(owed), Receipt::Queued(seq)) => {
-                owed.hold(&self.new_replies, count, seq, deadline)
-            }
-            (Some(owed), Receipt::Overflowed) if deadline.is_some() => {
-                owed.hold(&self.new_replies, count, u64::MAX, deadline)
-            }
-            // Any later reply would be taken for the answer to these. Hanging up tells the device to resend.
-            (Some(_), Receipt::Overflowed) => self.reading = false,
-        }
+        self.settle(now).await;
         if bytes.len() == READ_BYTES {
             tokio::task::yield_now().await;
         }
+    }
+
+    async fn leave(&mut self) {
+        if !self.codec.leave(&mut self.intake) {
+            self.end(Ok(Ending::HungUp)).await;
+        }
+    }
+
+    async fn wake(&mut self) {
+        let now = Now::read_clocks();
+        self.codec.wake(now, &mut self.intake);
+        self.settle(now).await;
+    }
+
+    async fn fall_silent(&mut self, limit: Duration) {
+        let health = &self.port.health;
+        health.silences.inc();
+        // Otherwise it has most likely come back on a new connection already.
+        if health.connections.get() == 1 {
+            health.device.report(format!(
+                "silent for {:.1} s; check its power and cable",
+                limit.as_secs_f64()
+            ));
+        }
+        if self.port.is_serial {
+            // Opening the port again would mend nothing, and could miss a scan.
+            self.heard_at = Instant::now();
+            self.was_silent = true;
+        } else {
+            self.end(Ok(Ending::HungUp)).await;
+        }
+    }
+
+    fn stop_replying(&mut self) {
+        self.intake.owed.give_up();
+        if self.ending.is_none() {
+            self.port
+                .health
+                .link
+                .report("the device does not read its replies; remove reply if it takes none");
+        }
+    }
+
+    async fn end(&mut self, ending: io::Result<Ending>) {
+        if self.ending.is_none() {
+            self.ending = Some(ending);
+            if self.codec.close(&mut self.intake) {
+                self.port.health.half_frames.inc();
+            }
+            self.decide(Instant::now()).await;
+        }
+    }
+
+    /// Does what the codec has asked for.
+    async fn settle(&mut self, now: Now) {
+        let is_recorded = self.decide(now.instant.into()).await;
+        if !is_recorded {
+            // Any later reply would be taken for the answer to these. Hanging up tells the device to resend.
+            self.ending.get_or_insert(Ok(Ending::HungUp));
+        } else if self.intake.hung_up {
+            self.end(Ok(Ending::HungUp)).await;
+        }
+    }
+
+    /// Returns false if replies had to be dropped, because the journal's queue is full.
+    async fn decide(&mut self, arrived: Instant) -> bool {
+        let Self {
+            port,
+            codec,
+            intake,
+            ..
+        } = self;
+        let deadline = port.lanes[0]
+            .scanner
+            .deadline
+            .map(|deadline| arrived + deadline - deadline / DEADLINE_MARGIN_DIVISOR);
+        let mut overflowed = false;
+        for reads in intake.reads.chunk_by(|a, b| a.lane == b.lane) {
+            let lane = port.lane(reads[0].lane);
+            let mut answer =
+                |decision: Decision<'_>| codec.answer(lane.count(&decision), &mut intake.replies);
+            match port.floor.scan(reads, deadline, &mut answer).await {
+                Receipt::Queued(seq) => self.last_seq = seq,
+                Receipt::Overflowed => {
+                    lane.overflowed.inc_by(reads.len() as u64);
+                    overflowed = true;
+                }
+            }
+        }
+        let can_reply = intake.replies.is_empty() || !overflowed || deadline.is_some();
+        if can_reply && !intake.replies.is_empty() {
+            let seq = if overflowed { u64::MAX } else { self.last_seq };
+            intake
+                .owed
+                .hold(&intake.replies, intake.reads.len() as u64, seq, deadline);
+        }
+        intake.reads.clear();
+        intake.replies.clear();
+        can_reply
     }
 }
 

@@ -1,4 +1,4 @@
-//! The replies that one connection is owed. They leave in order, and only when their events are durable.
+//! The bytes that one connection is owed. Replies leave in order, and only when their events are durable.
 
 use std::collections::VecDeque;
 
@@ -6,10 +6,11 @@ use tokio::time::Instant;
 
 #[derive(Default)]
 pub struct Replies {
-    bytes: VecDeque<u8>,
-    /// How many of `bytes` may leave.
-    released: usize,
+    ready: VecDeque<u8>,
+    waiting: VecDeque<u8>,
     held: VecDeque<Held>,
+    /// The device takes none, and all are dropped.
+    deaf: bool,
 }
 
 /// The replies to one run of reads.
@@ -22,14 +23,35 @@ pub struct Held {
 }
 
 impl Replies {
+    /// Ahead of what waits for the disk.
+    pub fn send(&mut self, bytes: &[u8]) {
+        if !self.deaf {
+            self.ready.extend(bytes);
+        }
+    }
+
     pub fn hold(&mut self, bytes: &[u8], count: u64, seq: u64, deadline: Option<Instant>) {
-        self.bytes.extend(bytes);
-        self.held.push_back(Held {
-            len: bytes.len(),
-            count,
-            seq,
-            deadline,
-        });
+        if !self.deaf {
+            self.waiting.extend(bytes);
+            self.held.push_back(Held {
+                len: bytes.len(),
+                count,
+                seq,
+                deadline,
+            });
+        }
+    }
+
+    pub fn withdraw(&mut self) {
+        self.waiting.clear();
+        self.held.clear();
+    }
+
+    pub fn give_up(&mut self) {
+        *self = Self {
+            deaf: true,
+            ..Self::default()
+        };
     }
 
     /// Returns how many replies were released by their deadline and not by the disk.
@@ -39,7 +61,9 @@ impl Replies {
             held.seq <= durable_seq || held.deadline.is_some_and(|at| at <= Instant::now())
         };
         while let Some(held) = self.held.pop_front_if(is_due) {
-            self.released += held.len;
+            self.ready
+                .extend(&self.waiting.make_contiguous()[..held.len]);
+            self.waiting.drain(..held.len);
             ahead_of_disk += if held.seq > durable_seq {
                 held.count
             } else {
@@ -50,13 +74,11 @@ impl Replies {
     }
 
     pub fn released(&self) -> &[u8] {
-        let front = self.bytes.as_slices().0;
-        &front[..front.len().min(self.released)]
+        self.ready.as_slices().0
     }
 
     pub fn sent(&mut self, len: usize) {
-        self.bytes.drain(..len);
-        self.released -= len;
+        self.ready.drain(..len);
     }
 
     pub fn next_held(&self) -> Option<&Held> {
@@ -64,6 +86,6 @@ impl Replies {
     }
 
     pub fn len(&self) -> usize {
-        self.bytes.len()
+        self.ready.len() + self.waiting.len()
     }
 }

@@ -28,9 +28,9 @@ use tokio::time::{Instant, timeout_at};
 use self::disk::Disk;
 use self::memory::Memory;
 use self::parcel::{LocalStep, Parcel};
-use self::repeats::RepeatWindow;
+use self::repeats::{RepeatWindow, Sighting};
 use crate::config::Config;
-use crate::journal::{Journal, Reader};
+use crate::journal::{Journal, Reader, Rider};
 
 pub struct Floor {
     pub journal: Arc<Journal>,
@@ -57,8 +57,24 @@ pub struct Decision<'a> {
     pub number: Option<&'a TrackingNumber>,
     pub verdict: Verdict,
     pub chute: &'a Chute,
-    /// The repeat window took it, and there is no new event.
+    /// The repeat window took it: there is no new event, and the verdict and chute are the original's.
     pub folded: bool,
+}
+
+/// Hears the decisions of a run of reads, in order.
+pub trait Witness {
+    fn decided(&mut self, decision: Decision<'_>);
+
+    /// Asked for after the last, unless the journal's queue is full.
+    fn rider(&mut self) -> Option<Rider> {
+        None
+    }
+}
+
+impl<F: FnMut(Decision<'_>)> Witness for F {
+    fn decided(&mut self, decision: Decision<'_>) {
+        self(decision);
+    }
 }
 
 /// What the replies to a run of reads must wait for.
@@ -120,13 +136,12 @@ impl Floor {
         done.await.context("the gateway is stopping")?
     }
 
-    /// Decides the reads of scanner number `lane`, in order, and queues their events.
+    /// Decides some reads of one scanner, in order, and queues their events.
     pub async fn scan(
         &self,
-        lane: usize,
         reads: &[Read],
         deadline: Option<Instant>,
-        decided: impl FnMut(Decision<'_>),
+        witness: &mut impl Witness,
     ) -> Receipt {
         let numbers = || reads.iter().flat_map(Read::numbers);
         let (lacking, pins) = {
@@ -136,7 +151,7 @@ impl Floor {
                 .cloned()
                 .collect();
             if lacking.is_empty() {
-                return self.decide(&mut live, lane, reads, decided);
+                return self.decide(&mut live, reads, witness);
             }
             (lacking, live.parcels.pin(numbers().cloned().collect()))
         };
@@ -162,7 +177,7 @@ impl Floor {
             }
         }
         drop(pins);
-        self.decide(&mut live, lane, reads, decided)
+        self.decide(&mut live, reads, witness)
     }
 
     async fn find_on_disk(
@@ -181,13 +196,8 @@ impl Floor {
         .await
     }
 
-    fn decide(
-        &self,
-        live: &mut Live,
-        lane: usize,
-        reads: &[Read],
-        mut decided: impl FnMut(Decision<'_>),
-    ) -> Receipt {
+    fn decide(&self, live: &mut Live, reads: &[Read], witness: &mut impl Witness) -> Receipt {
+        let lane = reads[0].lane;
         let (scanner, tail) = (&self.config.scanners[lane], self.journal.tail());
         let mut fact = Fact {
             device_id: Some(scanner.id.clone()),
@@ -199,12 +209,15 @@ impl Floor {
         live.parcels.warm(reads.iter().flat_map(Read::numbers));
         for read in reads {
             let number = read.parcel(|number| live.parcels.has_details(number));
-            if let Some(chute) =
-                number.and_then(|number| live.windows[lane].fold(number, tail.clock))
+            let sighting = Sighting::of(number, read.tag(), read.observed.as_deref());
+            let window = &mut live.windows[lane];
+            if let Some((verdict, chute)) = sighting
+                .as_ref()
+                .and_then(|sighting| window.fold(sighting, tail.clock, read.held(), read.resent))
             {
-                decided(Decision {
+                witness.decided(Decision {
                     number,
-                    verdict: Verdict::Repeat,
+                    verdict,
                     chute: &chute,
                     folded: true,
                 });
@@ -219,7 +232,7 @@ impl Floor {
                 ),
                 None => (Verdict::NoRead, self.config.chutes.no_read.clone()),
             };
-            decided(Decision {
+            witness.decided(Decision {
                 number,
                 verdict,
                 chute: &chute,
@@ -228,9 +241,10 @@ impl Floor {
             if tail.is_full {
                 continue;
             }
-            if let Some(number) = number {
-                live.windows[lane].remember(number, &chute, tail.clock);
+            if let Some(sighting) = sighting {
+                live.windows[lane].remember(sighting, (verdict, &chute), tail.clock, read.held());
             }
+            fact.observed.clone_from(&read.observed);
             (fact.tracking_number, fact.verdict, fact.chute) =
                 (number.cloned(), Some(verdict), Some(chute));
             (fact.reason, fact.raw) = if number.is_some() {
@@ -241,9 +255,10 @@ impl Floor {
             live.writer.append(&fact, tail.now, &mut live.records);
             last = last.next();
         }
-        if last > tail.last {
+        let rider = if tail.is_full { None } else { witness.rider() };
+        if last > tail.last || rider.is_some() {
             self.journal
-                .append(tail, &live.records, last.seq() - tail.last.seq());
+                .append(tail, &live.records, last.seq() - tail.last.seq(), rider);
         }
         live.parcels.trim();
         if tail.is_full {

@@ -1,23 +1,53 @@
 //! A scanner's repeat window: a code that it reads again and again, or resends, is one event. Times are on the
-//! journal's clock, which stands still while the disk is behind.
+//! journal's clock, which stands still while the disk is behind. A read that its device held back counts from when it
+//! was made.
 
 use std::time::Duration;
 
+use compact_str::{CompactString, format_compact};
 use foldhash::HashMap;
-use hubline_parcel::{Chute, TrackingNumber};
+use hubline_parcel::{Chute, Observed, TrackingNumber, Verdict};
 
 use super::names::{NameId, Names};
 use crate::journal::RESEND_GRACE;
 
 /// At least this many codes are remembered, which no belt reaches within a window.
 const CODES_A_GENERATION: usize = 100_000;
+/// A device that marks a resend as one may send it this long after the original, which covers a broken link.
+const RESENT_WITHIN: Duration = Duration::from_hours(1);
+
+/// What is the same in two reads of one thing.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Sighting(CompactString);
+
+impl Sighting {
+    /// A parcel, or else a tag's hex. Each handheld behind a scanner is a device of its own.
+    pub fn of(
+        number: Option<&TrackingNumber>,
+        tag: Option<&[u8]>,
+        observed: Option<&Observed>,
+    ) -> Option<Self> {
+        let thing = match number {
+            Some(number) => number.as_str().into(),
+            None => format_compact!("#{}", tag?.to_ascii_uppercase().escape_ascii()),
+        };
+        Some(Self(
+            match observed.and_then(|observed| observed.handheld.as_ref()) {
+                Some(handheld) => format_compact!("{thing}@{handheld}"),
+                None => thing,
+            },
+        ))
+    }
+}
 
 /// Two generations, so that forgetting is dropping a whole table.
 #[derive(Default)]
 pub struct RepeatWindow {
     window: Duration,
-    newer: HashMap<TrackingNumber, Seen>,
-    older: HashMap<TrackingNumber, Seen>,
+    newer: HashMap<Sighting, Seen>,
+    older: HashMap<Sighting, Seen>,
+    /// How long a generation lasts.
+    memory: Duration,
     /// No code in `older` was seen after this.
     newer_since: Duration,
     chutes: Names<Chute>,
@@ -25,14 +55,26 @@ pub struct RepeatWindow {
 
 #[derive(Clone, Copy)]
 struct Seen {
-    at_us: u64,
+    at_us: i64,
     chute: NameId,
+    verdict: Verdict,
+}
+
+fn micros(duration: Duration) -> i64 {
+    duration.as_micros() as i64
 }
 
 impl RepeatWindow {
-    pub fn new(window: Duration) -> Self {
+    /// `may_lag` is for a device whose reads may be held back, or resent after an outage.
+    pub fn new(window: Duration, may_lag: bool) -> Self {
+        let memory = if may_lag {
+            window.max(RESENT_WITHIN)
+        } else {
+            window
+        };
         Self {
             window,
+            memory,
             newer_since: RESEND_GRACE,
             ..Self::default()
         }
@@ -44,7 +86,7 @@ impl RepeatWindow {
 
     /// Call before each run of frames.
     pub fn advance(&mut self, now: Duration) {
-        if now.saturating_sub(self.newer_since) >= self.window
+        if now.saturating_sub(self.newer_since) >= self.memory
             || self.newer.len() >= CODES_A_GENERATION
         {
             std::mem::swap(&mut self.newer, &mut self.older);
@@ -54,38 +96,49 @@ impl RepeatWindow {
         }
     }
 
-    /// The original's chute, if this read is a repeat. Each repeat keeps the window open.
-    pub fn fold(&mut self, number: &TrackingNumber, now: Duration) -> Option<Chute> {
-        let seen = *self.newer.get(number).or_else(|| self.older.get(number))?;
-        if now.saturating_sub(Duration::from_micros(seen.at_us)) >= self.window {
+    /// The original's verdict and chute, if this read is a repeat. Each repeat keeps the window open.
+    pub fn fold(
+        &mut self,
+        sighting: &Sighting,
+        now: Duration,
+        held: Duration,
+        resent: bool,
+    ) -> Option<(Verdict, Chute)> {
+        let seen = *self
+            .newer
+            .get(sighting)
+            .or_else(|| self.older.get(sighting))?;
+        let at_us = micros(now) - micros(held);
+        if at_us - seen.at_us >= micros(if resent { self.memory } else { self.window }) {
             return None;
         }
-        self.newer.insert(
-            number.clone(),
-            Seen {
-                at_us: now.as_micros() as u64,
-                ..seen
-            },
-        );
-        Some(self.chutes.name(seen.chute))
+        self.newer.insert(sighting.clone(), Seen { at_us, ..seen });
+        Some((seen.verdict, self.chutes.name(seen.chute)))
     }
 
-    pub fn remember(&mut self, number: &TrackingNumber, chute: &Chute, now: Duration) {
+    pub fn remember(
+        &mut self,
+        sighting: Sighting,
+        (verdict, chute): (Verdict, &Chute),
+        now: Duration,
+        held: Duration,
+    ) {
         if !self.window.is_zero() {
             self.newer.insert(
-                number.clone(),
+                sighting,
                 Seen {
-                    at_us: now.as_micros() as u64,
+                    at_us: micros(now) - micros(held),
                     chute: self.chutes.id(chute),
+                    verdict,
                 },
             );
         }
     }
 
     /// For restoring from the journal, newest first.
-    pub fn restore(&mut self, number: &TrackingNumber, chute: &Chute) {
-        if !self.newer.contains_key(number) && self.newer.len() < CODES_A_GENERATION {
-            self.remember(number, chute, RESEND_GRACE);
+    pub fn restore(&mut self, sighting: Sighting, decision: (Verdict, &Chute)) {
+        if !self.newer.contains_key(&sighting) && self.newer.len() < CODES_A_GENERATION {
+            self.remember(sighting, decision, RESEND_GRACE, Duration::ZERO);
         }
     }
 }
@@ -94,23 +147,34 @@ impl RepeatWindow {
 mod tests {
     use super::*;
 
-    /// Reads one code at each of these seconds, and says which reads were folded.
-    fn folded(window_seconds: u64, restored: bool, seconds: &[u64]) -> Vec<bool> {
-        let (number, chute) = ("P1".parse().unwrap(), "7".parse().unwrap());
-        let mut window = RepeatWindow::new(Duration::from_secs(window_seconds));
+    /// Each read of one code is (its second of arrival, seconds held, marked as resent). Says which were folded.
+    fn folded_late(window_seconds: u64, restored: bool, reads: &[(u64, u64, bool)]) -> Vec<bool> {
+        let (sighting, chute) = (Sighting("P1".into()), "7".parse().unwrap());
+        let mut window = RepeatWindow::new(Duration::from_secs(window_seconds), true);
         if restored {
-            window.restore(&number, &chute);
+            window.restore(sighting.clone(), (Verdict::Ok, &chute));
         }
-        let read = |&second: &u64| {
-            let now = Duration::from_secs(second);
+        let read = |&(second, held, resent): &(u64, u64, bool)| {
+            let (now, held) = (Duration::from_secs(second), Duration::from_secs(held));
             window.advance(now);
-            let original = window.fold(&number, now);
+            let original = window.fold(&sighting, now, held, resent);
             if original.is_none() {
-                window.remember(&number, &chute, now);
+                window.remember(sighting.clone(), (Verdict::Ok, &chute), now, held);
             }
             original.is_some()
         };
-        seconds.iter().map(read).collect()
+        reads.iter().map(read).collect()
+    }
+
+    fn folded(window_seconds: u64, restored: bool, seconds: &[u64]) -> Vec<bool> {
+        folded_late(
+            window_seconds,
+            restored,
+            &seconds
+                .iter()
+                .map(|&second| (second, 0, false))
+                .collect::<Vec<_>>(),
+        )
     }
 
     #[test]
@@ -127,5 +191,28 @@ mod tests {
         assert_eq!(folded(5, true, &[34]), [true]);
         assert_eq!(folded(5, true, &[35]), [false]);
         assert_eq!(folded(5, true, &[1, 6]), [true, false]);
+    }
+
+    #[test]
+    fn held_reads_that_arrive_together_are_told_apart_by_their_own_times() {
+        let reads = [
+            (100, 0, false),
+            (700, 598, false),
+            (700, 300, false),
+            (700, 299, false),
+        ];
+        assert_eq!(folded_late(5, false, &reads), [false, true, false, true]);
+    }
+
+    #[test]
+    fn a_marked_resend_is_folded_after_an_outage() {
+        assert_eq!(
+            folded_late(
+                5,
+                false,
+                &[(100, 0, false), (700, 0, true), (800, 0, false)]
+            ),
+            [false, true, false]
+        );
     }
 }

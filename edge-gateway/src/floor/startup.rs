@@ -8,7 +8,7 @@ use hubline_sync::Entry;
 use super::disk::Disk;
 use super::memory::Memory;
 use super::parcel::LocalStep;
-use super::repeats::RepeatWindow;
+use super::repeats::{RepeatWindow, Sighting};
 use crate::config::{Config, Scanner};
 use crate::journal::{Chunk, Position, Reader, Stream};
 
@@ -57,7 +57,7 @@ pub fn load_parcels(
 pub fn load_repeat_windows(scanners: &[Scanner], journal: &Reader) -> Result<Vec<RepeatWindow>> {
     let mut windows: Vec<_> = scanners
         .iter()
-        .map(|scanner| RepeatWindow::new(scanner.repeat_window))
+        .map(|scanner| RepeatWindow::new(scanner.repeat_window, scanner.driver.may_lag()))
         .collect();
     let longest = windows
         .iter()
@@ -86,13 +86,14 @@ pub fn load_repeat_windows(scanners: &[Scanner], journal: &Reader) -> Result<Vec
             let is_its = |scanner: &Scanner| {
                 Some(&scanner.id) == fact.device_id.as_ref() && scanner.role == fact.event_type
             };
-            if let (Some(lane), Some(number), Some(chute)) = (
-                scanners.iter().position(is_its),
-                &fact.tracking_number,
-                &fact.chute,
-            ) && age < windows[lane].window()
+            let tag = Some(&fact.raw[..]).filter(|raw| !raw.is_empty());
+            if let Some(lane) = scanners.iter().position(is_its)
+                && age < windows[lane].window()
+                && let Some(sighting) =
+                    Sighting::of(fact.tracking_number.as_ref(), tag, fact.observed.as_deref())
+                && let Some(decision) = fact.verdict.zip(fact.chute.as_ref())
             {
-                windows[lane].restore(number, chute);
+                windows[lane].restore(sighting, decision);
             }
         }
         events += chunk.count;

@@ -57,7 +57,11 @@ pub fn registry(insight: &Insight) -> Result<Registry> {
 
     let scans = Family::<Labels, Counter>::default();
     let connections = Family::<Labels, Gauge>::default();
+    let troubled = Family::<Labels, Gauge>::default();
     for lane in &insight.lanes {
+        troubled
+            .get_or_create(&labels(lane))
+            .set(lane.health.state().1.is_some().into());
         connections
             .get_or_create(&labels(lane))
             .set(lane.health.connections.get());
@@ -74,6 +78,11 @@ pub fn registry(insight: &Insight) -> Result<Registry> {
         scans,
     );
     registry.register("scanner_connections", "Open connections", connections);
+    registry.register(
+        "scanner_trouble",
+        "1 while a scanner is degraded or down",
+        troubled,
+    );
 
     let mut by_lane = |name, help, counter: fn(&Lane) -> &Counter| {
         let family = Family::<Labels, Counter>::default();
@@ -92,7 +101,7 @@ pub fn registry(insight: &Insight) -> Result<Registry> {
     by_lane(
         "half_frames",
         "Connections that ended in the middle of a frame",
-        |lane| &lane.half_frames,
+        |lane| &lane.health.half_frames,
     );
     by_lane(
         "replies_ahead_of_disk",
@@ -104,12 +113,27 @@ pub fn registry(insight: &Insight) -> Result<Registry> {
         "Reads lost because the journal's queue was full",
         |lane| &lane.overflowed,
     );
+    by_lane(
+        "damaged_frames",
+        "Frames, and runs of noise, that could not be read",
+        |lane| &lane.health.damaged,
+    );
+    by_lane(
+        "ignored_messages",
+        "Sound messages that the settings leave out",
+        |lane| &lane.health.ignored,
+    );
+    by_lane(
+        "scanner_silences",
+        "Times that a device was silent for too long",
+        |lane| &lane.health.silences,
+    );
     by_lane("scanner_connects", "Connections made", |lane| {
         &lane.health.connects
     });
     by_lane(
         "scanner_refused",
-        "Connections refused by the allow-list or the limit",
+        "Connections and requests that were turned away",
         |lane| &lane.health.refused,
     );
     Ok(registry)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::Result;
+use hubline_drivers::State;
 use hubline_parcel::{DeviceId, EventType, HubCode, Timestamp, Verdict};
 use hubline_service::data_dir::DataDir;
 use hubline_sync::Progress;
@@ -51,29 +52,43 @@ pub enum LinkState {
 pub struct ScannerStatus {
     pub id: DeviceId,
     pub role: EventType,
+    pub driver: String,
     pub endpoint: String,
+    pub state: State,
     pub connections: i64,
+    /// The reason for `degraded` or `down`.
     pub trouble: Option<String>,
+    pub last_heard: Option<Timestamp>,
     /// Events, by verdict.
     pub verdicts: BTreeMap<String, u64>,
     pub folded: u64,
     pub half_frames: u64,
+    pub damaged: u64,
+    pub last_damage: Option<String>,
+    pub ignored: u64,
 }
 
 impl ScannerStatus {
     fn new(lane: &Lane) -> Self {
+        let (health, (state, trouble)) = (&lane.health, lane.health.state());
         Self {
             id: lane.scanner.id.clone(),
             role: lane.scanner.role,
             endpoint: lane.scanner.endpoint.to_string(),
-            connections: lane.health.connections.get(),
-            trouble: lane.health.trouble.current(),
+            driver: lane.scanner.driver.name().into(),
+            state,
+            connections: health.connections.get(),
+            trouble,
+            last_heard: *health.last_heard.lock(),
             verdicts: Verdict::ALL
                 .iter()
                 .map(|&verdict| (verdict.to_string(), lane.events(verdict).get()))
                 .collect(),
             folded: lane.folded.get(),
-            half_frames: lane.half_frames.get(),
+            half_frames: health.half_frames.get(),
+            damaged: health.damaged.get(),
+            last_damage: health.last_damage.lock().map(|damage| damage.to_string()),
+            ignored: health.ignored.get(),
         }
     }
 
@@ -203,17 +218,30 @@ impl fmt::Display for Status {
             let ScannerStatus {
                 id,
                 role,
+                driver,
                 endpoint,
-                connections,
-                trouble,
+                state,
+                damaged,
+                ignored,
                 ..
             } = scanner;
-            let (scans, no_reads) = (scanner.scans(), scanner.count(Verdict::NoRead));
             write!(
                 f,
-                "\nscanner    {id} ({role}, {endpoint}): {connections} connected, {scans} scans, {no_reads} no-reads"
+                "\nscanner    {id} ({role}, {driver}, {endpoint}): {state}{}",
+                because(&scanner.trouble)
             )?;
-            f.write_str(&because(trouble))?;
+            let (scans, no_reads, repeats) = (
+                scanner.scans(),
+                scanner.count(Verdict::NoRead),
+                scanner.folded,
+            );
+            write!(
+                f,
+                "\n           {scans} scans, {no_reads} no-reads, {repeats} repeats, {ignored} ignored, {damaged} damaged"
+            )?;
+            if let Some(damage) = &scanner.last_damage {
+                write!(f, " (the last: {damage})")?;
+            }
         }
         Ok(())
     }

@@ -36,3 +36,24 @@ CREATE TABLE confirmation (
     confirmed INTEGER NOT NULL,
     PRIMARY KEY (stream, hour)
 ) WITHOUT ROWID;
+
+-- A device that posts to an http scanner. `kept` counts its answers.
+CREATE TABLE handheld (
+    id INTEGER PRIMARY KEY,
+    scanner TEXT NOT NULL,
+    device TEXT NOT NULL,
+    kept INTEGER NOT NULL,
+    forgotten_through INTEGER,
+    UNIQUE (scanner, device)
+);
+
+-- What it was told of each scan. The fingerprint is a checksum of the code.
+CREATE TABLE answer (
+    handheld INTEGER NOT NULL,
+    sequence INTEGER NOT NULL,
+    fingerprint INTEGER NOT NULL,
+    tracking_number TEXT,
+    verdict INTEGER NOT NULL,
+    chute TEXT NOT NULL,
+    PRIMARY KEY (handheld, sequence)
+) WITHOUT ROWID;

@@ -1,12 +1,14 @@
 //! The journal: every event of this hub, in the order that it was decided.
 //!
 //! - Each run opens a new stream. An event gets its number once, as it enters the queue.
-//! - One thread commits whatever has queued up, with no timer, as one appended row and no index.
+//! - One thread commits whatever has queued up, with no timer, as one appended row and no index. A *rider*
+//!   adds other rows to the commit of the events that it came with.
 //! - *Durable* moves only after the commit's fsync has returned. Nothing is acknowledged ahead of it.
 //! - If a commit fails, its events stay queued and it is tried again. The queue is bounded; what does not fit gets no
 //!   number and no acknowledgement.
 //! - Only events that the cloud has confirmed are ever deleted.
 
+mod answers;
 mod queue;
 mod reader;
 mod retention;
@@ -15,9 +17,10 @@ mod writer;
 
 use std::time::Duration;
 
+pub use answers::{Answered, Answers, Handheld};
 use hubline_service::sqlite::Format;
 use hubline_sync::Records;
-pub use queue::{Journal, Tail};
+pub use queue::{Journal, Rider, Tail};
 pub use reader::{Reader, Stream};
 pub use retention::{prune_expired, save_progress};
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};

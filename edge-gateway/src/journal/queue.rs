@@ -26,6 +26,15 @@ const WATCH_EVERY: Duration = Duration::from_millis(500);
 
 pub(super) type Chore = Box<dyn FnOnce(&mut Connection) + Send>;
 
+/// A write that must be in the same commit as some events. Whoever sends one waits for it before sending another.
+pub struct Rider {
+    /// Runs in each try of the commit.
+    pub write: Write,
+    pub committed: Box<dyn FnOnce() + Send>,
+}
+
+type Write = Box<dyn Fn(&Connection) -> Result<()> + Send>;
+
 pub struct Journal {
     pub stream_number: u32,
     /// Set while commits fail.
@@ -41,6 +50,7 @@ pub struct Journal {
 pub(super) struct Queue {
     /// Oldest first. A chunk leaves when it is durable; one that the writer has in hand is not added to.
     pub chunks: VecDeque<Arc<Chunk>>,
+    pub riders: Vec<Rider>,
     pub chores: Vec<Chore>,
     pub closing: bool,
     bytes: usize,
@@ -115,10 +125,12 @@ impl Journal {
     }
 
     /// Numbers `count` records after `tail`. The floor is the only caller, and has held its lock since it took that.
-    pub fn append(&self, tail: Tail, records: &[u8], count: u64) {
+    pub fn append(&self, tail: Tail, records: &[u8], count: u64, rider: Option<Rider>) {
         let mut queue = self.queue.lock();
+        queue.riders.extend(rider);
         let open = queue.chunks.back_mut().and_then(Arc::get_mut);
         match open.filter(|chunk| chunk.records.len() < FULL_CHUNK_BYTES) {
+            _ if count == 0 => {}
             Some(chunk) => {
                 chunk.records.extend_from_slice(records);
                 chunk.count += count;
@@ -135,7 +147,9 @@ impl Journal {
         }
         queue.bytes += records.len();
         queue.last_seq += count;
-        queue.last_elapsed = tail.now;
+        if count > 0 {
+            queue.last_elapsed = tail.now;
+        }
         queue.waiting_since.get_or_insert(tail.now);
         drop(queue);
         self.work_arrived.notify_one();

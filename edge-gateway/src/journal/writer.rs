@@ -12,7 +12,7 @@ use hubline_service::process::spawn_thread;
 use hubline_service::secret;
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
-use super::{Chunk, FORMAT, Journal, RESEND_GRACE, retention};
+use super::{Chunk, FORMAT, Journal, RESEND_GRACE, Rider, retention};
 
 /// Space set aside, so that a full disk still has room for the writes that free more.
 const RESERVE_FILE: &str = "reserve";
@@ -46,6 +46,7 @@ pub fn start(
     let mut committer = Committer {
         journal: journal.clone(),
         connection,
+        riders: Vec::new(),
         data: data.clone(),
         longest_repeat_window,
     };
@@ -149,6 +150,8 @@ fn make_room(connection: &mut Connection, data: &DataDir) {
 struct Committer {
     journal: Arc<Journal>,
     connection: Connection,
+    /// Taken from the queue, and not committed yet.
+    riders: Vec<Rider>,
     data: DataDir,
     longest_repeat_window: Duration,
 }
@@ -160,7 +163,12 @@ impl Committer {
         let mut quiet_at = Some(restored_close_at);
         loop {
             let mut queue = journal.queue.lock();
-            while queue.chunks.is_empty() && queue.chores.is_empty() && !queue.closing {
+            while queue.chunks.is_empty()
+                && queue.riders.is_empty()
+                && self.riders.is_empty()
+                && queue.chores.is_empty()
+                && !queue.closing
+            {
                 match quiet_at {
                     Some(deadline)
                         if journal
@@ -175,6 +183,7 @@ impl Committer {
                 }
             }
             let chunks: Vec<_> = queue.chunks.iter().cloned().collect();
+            self.riders.append(&mut queue.riders);
             let (chores, closing) = (std::mem::take(&mut queue.chores), queue.closing);
             drop(queue);
 
@@ -204,7 +213,7 @@ impl Committer {
     }
 
     fn commit(&mut self, chunks: &[Arc<Chunk>]) -> Result<()> {
-        if chunks.is_empty() {
+        if chunks.is_empty() && self.riders.is_empty() {
             return Ok(());
         }
         let started = Instant::now();
@@ -221,9 +230,13 @@ impl Committer {
             ))?;
         }
         drop(insert);
+        self.riders
+            .iter()
+            .try_for_each(|rider| (rider.write)(&transaction))?;
         transaction.commit()?;
 
         self.journal.committed(chunks);
+        self.riders.drain(..).for_each(|rider| (rider.committed)());
         self.journal
             .commit_seconds
             .observe(started.elapsed().as_secs_f64());

@@ -74,6 +74,14 @@ impl Page {
             .collect()
     }
 
+    fn mood(scanner: &ScannerStatus) -> &'static str {
+        match scanner.state {
+            hubline_drivers::State::Connected => "good",
+            hubline_drivers::State::Waiting => "",
+            _ => "bad",
+        }
+    }
+
     fn read_rate(scanner: &ScannerStatus) -> String {
         match scanner.scans() {
             0 => "–".into(),

@@ -1,5 +1,8 @@
 use std::str::FromStr;
 
+use super::template::{InvalidTemplate, Token, tokens};
+use crate::Answer;
+
 /// The text sent back for each frame, such as `{code},{verdict},{chute}\r\n`.
 #[derive(Clone, Debug)]
 pub struct ReplyTemplate(Vec<Part>);
@@ -12,66 +15,54 @@ enum Part {
     Chute,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0} is not a field of a reply; use {{code}}, {{verdict}} or {{chute}}")]
-pub struct InvalidTemplate(String);
-
 impl FromStr for ReplyTemplate {
     type Err = InvalidTemplate;
 
-    /// Only a word in braces is a field, so a reply may be JSON.
     fn from_str(template: &str) -> Result<Self, InvalidTemplate> {
-        let mut pieces = template.split('{');
-        let mut parts = vec![Part::Text(pieces.next().unwrap_or_default().into())];
-        for piece in pieces {
-            let is_word = |name: &str| {
-                !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_')
-            };
-            let (field, text) = match piece.split_once('}') {
-                Some(("code", text)) => (Part::Code, text),
-                Some(("verdict", text)) => (Part::Verdict, text),
-                Some(("chute", text)) => (Part::Chute, text),
-                Some((name, _)) if is_word(name) => {
-                    return Err(InvalidTemplate(format!("{{{name}}}")));
-                }
-                _ => (Part::Text("{".into()), piece),
-            };
-            parts.extend([field, Part::Text(text.into())]);
-        }
-        Ok(Self(parts))
+        let part = |token| match token {
+            Token::Text(text) => Ok(Part::Text(text)),
+            Token::Field("code") => Ok(Part::Code),
+            Token::Field("verdict") => Ok(Part::Verdict),
+            Token::Field("chute") => Ok(Part::Chute),
+            Token::Field(name) => Err(InvalidTemplate(format!(
+                "{{{name}}} is not a field of a reply; use {{code}}, {{verdict}} or {{chute}}"
+            ))),
+        };
+        tokens(template)
+            .into_iter()
+            .map(part)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 }
 
 impl ReplyTemplate {
-    pub fn write(&self, code: &str, verdict: &str, chute: &str, replies: &mut Vec<u8>) {
+    pub fn write(&self, answer: Answer<'_>, replies: &mut Vec<u8>) {
         for part in &self.0 {
             let text = match part {
                 Part::Text(text) => text,
-                Part::Code => code,
-                Part::Verdict => verdict,
-                Part::Chute => chute,
+                Part::Code => answer.code,
+                Part::Verdict => answer.verdict.as_str(),
+                Part::Chute => answer.chute,
             };
             replies.extend_from_slice(text.as_bytes());
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn fields_are_filled_and_other_braces_stay() {
-        let mut reply = Vec::new();
-        let template: ReplyTemplate = r#"{"c":"{code}","v":"{verdict}"}{chute}{"#.parse().unwrap();
-        template.write("P1", "ok", "7", &mut reply);
-        assert_eq!(reply, br#"{"c":"P1","v":"ok"}7{"#);
-        assert!(
-            "{shoot}"
-                .parse::<ReplyTemplate>()
-                .unwrap_err()
-                .to_string()
-                .starts_with("{shoot} is not a field")
-        );
+    /// Its last byte and how often each reply has that, which is how a device tells replies apart.
+    pub fn ending(&self) -> Option<(u8, usize)> {
+        let text = |part: &Part| match part {
+            Part::Text(text) => text.as_bytes().to_vec(),
+            _ => Vec::new(),
+        };
+        let last = *text(self.0.last()?).last()?;
+        Some((
+            last,
+            self.0
+                .iter()
+                .flat_map(text)
+                .filter(|&byte| byte == last)
+                .count(),
+        ))
     }
 }

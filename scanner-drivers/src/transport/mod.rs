@@ -1,18 +1,22 @@
 //! The ways to reach a device. Each hands its connections to the same kind of conversation.
 
+mod hid;
 mod serial;
 mod tcp;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use hid::HidSelector;
 use hubline_service::Backoff;
 use hubline_service::process::Shutdown;
+use parking_lot::Mutex;
 pub use serial::{Framing, InvalidFraming, SerialPort};
-pub use tcp::{AllowList, InvalidNetwork};
+pub use tcp::{AllowList, InvalidNetwork, Tls, establish};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -23,6 +27,8 @@ use crate::Health;
 pub const MAX_CONNECTIONS: usize = 256;
 /// A peer that accepts and hangs up at once has not recovered, and must not be dialled in a tight loop.
 const STEADY_AFTER: Duration = Duration::from_secs(2);
+/// A scanner takes longer than this to start, so no scan comes before it is found.
+const LOOK_FOR_HID_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug)]
 pub enum Endpoint {
@@ -34,6 +40,7 @@ pub enum Endpoint {
         host_and_port: String,
     },
     Serial(SerialPort),
+    Hid(HidSelector),
 }
 
 impl fmt::Display for Endpoint {
@@ -42,6 +49,7 @@ impl fmt::Display for Endpoint {
             Self::Listen { address, .. } => write!(f, "listen {address}"),
             Self::Connect { host_and_port } => write!(f, "connect {host_and_port}"),
             Self::Serial(port) => write!(f, "serial {}", port.path.display()),
+            Self::Hid(selector) => write!(f, "device {selector}"),
         }
     }
 }
@@ -52,44 +60,59 @@ pub struct Connection {
     pub reader: Box<dyn AsyncRead + Send + Unpin>,
 }
 
+/// How a conversation ended, other than by an error.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    DeviceLeft,
+    /// Any reason has been reported.
+    HungUp,
+}
+
+/// What is done with each connection.
+pub trait Converse: Clone + Send + Sync + 'static {
+    fn converse(&self, connection: Connection) -> impl Future<Output = io::Result<Ending>> + Send;
+}
+
+type Conversations = JoinSet<io::Result<Ending>>;
+
 pub struct Transport {
     endpoint: Endpoint,
+    tls: Option<Tls>,
     health: Arc<Health>,
     listener: Option<TcpListener>,
+}
+
+async fn counted(
+    converse: impl Converse,
+    connection: Connection,
+    health: Arc<Health>,
+) -> io::Result<Ending> {
+    health.connects.inc();
+    health.connections.inc();
+    let ending = converse.converse(connection).await;
+    health.connections.dec();
+    ending
 }
 
 impl Transport {
     /// A port is listening when this returns. One that is taken is reported and tried again, so that it stops no other
     /// scanner.
-    pub async fn open(endpoint: Endpoint, health: Arc<Health>) -> Self {
+    pub async fn open(endpoint: Endpoint, tls: Option<Tls>, health: Arc<Health>) -> Self {
         let listener = match &endpoint {
             Endpoint::Listen { address, .. } => tcp::listen(*address, &health).await,
             _ => None,
         };
         Self {
             endpoint,
+            tls,
             health,
             listener,
         }
     }
 
-    /// Runs `converse` on every connection. At shutdown it makes no more, and waits for those that are open.
-    pub async fn serve<F>(mut self, shutdown: Shutdown, converse: impl Fn(Connection) -> F)
-    where
-        F: Future<Output = io::Result<()>> + Send + 'static,
-    {
+    /// At shutdown it makes no more connections, and waits for those that are open.
+    pub async fn serve(mut self, shutdown: Shutdown, converse: impl Converse) {
         let mut conversations = JoinSet::new();
-        let health = self.health.clone();
-        let converse = |connection| {
-            let (health, conversation) = (health.clone(), converse(connection));
-            async move {
-                health.connects.inc();
-                health.connections.inc();
-                let ending = conversation.await;
-                health.connections.dec();
-                ending
-            }
-        };
         let connecting = async {
             match self.endpoint.clone() {
                 Endpoint::Listen { address, allow } => {
@@ -97,16 +120,20 @@ impl Transport {
                         .await
                 }
                 Endpoint::Connect { host_and_port } => {
-                    self.redial(
-                        || tcp::connect(&host_and_port),
-                        &mut conversations,
-                        converse,
-                    )
-                    .await;
+                    let dial = || async {
+                        let socket = tcp::connect(&host_and_port).await?;
+                        establish(socket, self.tls.as_ref()).await.map_err(|cause| {
+                            format!("no TLS with {host_and_port}: {cause}; check the port, and its certificate against ca")
+                        })
+                    };
+                    self.redial(dial, &mut conversations, converse).await;
                 }
                 Endpoint::Serial(port) => {
                     self.redial(|| port.clone().open(), &mut conversations, converse)
                         .await
+                }
+                Endpoint::Hid(selector) => {
+                    self.watch(&selector, &mut conversations, converse).await
                 }
             }
         };
@@ -115,15 +142,13 @@ impl Transport {
         conversations.join_all().await;
     }
 
-    async fn accept<F>(
+    async fn accept(
         &mut self,
         address: SocketAddr,
         allow: &AllowList,
-        conversations: &mut JoinSet<io::Result<()>>,
-        converse: impl Fn(Connection) -> F,
-    ) where
-        F: Future<Output = io::Result<()>> + Send + 'static,
-    {
+        conversations: &mut Conversations,
+        converse: impl Converse,
+    ) {
         let (health, mut backoff) = (&self.health, Backoff::default());
         let listener = loop {
             if let Some(listener) = &self.listener {
@@ -132,6 +157,10 @@ impl Transport {
             tokio::time::sleep(backoff.next_wait()).await;
             self.listener = tcp::listen(address, health).await;
         };
+        let refuse = |health: &Health, reason: String| {
+            health.refused.inc();
+            health.link.report(reason);
+        };
         loop {
             let accepted = listener.accept().await;
             while let Some(ended) = conversations.try_join_next() {
@@ -139,26 +168,38 @@ impl Transport {
             }
             match accepted {
                 Ok((_, peer)) if !allow.admits(peer.ip()) => {
-                    health.refused.inc();
-                    health.trouble.report(format!(
-                        "refused {}; add it to allow if it is a scanner",
-                        peer.ip()
-                    ));
+                    refuse(
+                        health,
+                        format!("refused {}; add it to allow if it is a scanner", peer.ip()),
+                    );
                 }
                 Ok(_) if conversations.len() >= MAX_CONNECTIONS => {
-                    health.refused.inc();
-                    health.trouble.report(format!(
-                        "refused a connection past the limit of {MAX_CONNECTIONS}"
-                    ));
+                    refuse(
+                        health,
+                        format!("refused a connection past the limit of {MAX_CONNECTIONS}"),
+                    );
                 }
-                Ok((socket, _)) => {
-                    health.trouble.clear();
+                Ok((socket, peer)) => {
                     backoff.reset();
-                    conversations.spawn(converse(tcp::prepare(socket)));
+                    let (tls, health, converse) =
+                        (self.tls.clone(), health.clone(), converse.clone());
+                    conversations.spawn(async move {
+                        let connection = establish(tcp::prepare(socket), tls.as_ref())
+                            .await
+                            .inspect_err(|cause| {
+                                let remedy = "set it to use TLS and to trust this certificate";
+                                refuse(
+                                    &health,
+                                    format!("no TLS with {}: {cause}; {remedy}", peer.ip()),
+                                );
+                            })?;
+                        health.link.clear();
+                        counted(converse, connection, health).await
+                    });
                 }
                 Err(cause) => {
                     health
-                        .trouble
+                        .link
                         .report(format!("cannot accept on {address}: {cause}"));
                     tokio::time::sleep(backoff.next_wait()).await;
                 }
@@ -166,35 +207,68 @@ impl Transport {
         }
     }
 
-    async fn redial<D, F>(
+    async fn redial<D>(
         &self,
         dial: impl Fn() -> D,
-        conversations: &mut JoinSet<io::Result<()>>,
-        converse: impl Fn(Connection) -> F,
+        conversations: &mut Conversations,
+        converse: impl Converse,
     ) where
         D: Future<Output = Result<Connection, String>>,
-        F: Future<Output = io::Result<()>> + Send + 'static,
     {
-        let mut backoff = Backoff::default();
+        let (link, mut backoff) = (&self.health.link, Backoff::default());
         loop {
-            let trouble = match dial().await {
+            match dial().await {
                 Ok(connection) => {
-                    self.health.trouble.clear();
+                    link.clear();
                     let started = Instant::now();
-                    conversations.spawn(converse(connection));
-                    let ending = conversations.join_next().await;
+                    conversations.spawn(counted(converse.clone(), connection, self.health.clone()));
+                    match conversations.join_next().await {
+                        Some(Ok(Ok(Ending::HungUp))) => {}
+                        Some(Ok(Err(cause))) => link.report(format!("disconnected: {cause}")),
+                        _ => link.report("the other side hung up"),
+                    }
                     if started.elapsed() >= STEADY_AFTER {
                         backoff.reset();
                     }
-                    match ending {
-                        Some(Ok(Err(cause))) => format!("disconnected: {cause}"),
-                        _ => "the device hung up".into(),
-                    }
                 }
-                Err(trouble) => trouble,
-            };
-            self.health.trouble.report(trouble);
+                Err(trouble) => link.report(trouble),
+            }
             tokio::time::sleep(backoff.next_wait()).await;
+        }
+    }
+
+    /// Takes each matching HID device as it is plugged in.
+    async fn watch(
+        &self,
+        selector: &HidSelector,
+        conversations: &mut Conversations,
+        converse: impl Converse,
+    ) {
+        let in_use = Arc::new(Mutex::new(BTreeSet::new()));
+        loop {
+            while conversations.try_join_next().is_some() {}
+            let (selector, paths, health) =
+                (selector.clone(), in_use.lock().clone(), self.health.clone());
+            let found = tokio::task::spawn_blocking(move || selector.open_new(&paths, &health))
+                .await
+                .unwrap_or_default();
+            match found.trouble {
+                Some(trouble) => self.health.link.report(trouble),
+                None => self.health.link.clear(),
+            }
+            for (path, connection) in found.opened {
+                in_use.lock().insert(path.clone());
+                let (in_use, conversation) = (
+                    in_use.clone(),
+                    counted(converse.clone(), connection, self.health.clone()),
+                );
+                conversations.spawn(async move {
+                    let ending = conversation.await;
+                    in_use.lock().remove(&path);
+                    ending
+                });
+            }
+            tokio::time::sleep(LOOK_FOR_HID_EVERY).await;
         }
     }
 }

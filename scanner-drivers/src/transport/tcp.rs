@@ -1,22 +1,49 @@
+use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::rustls::{ClientConfig, ServerConfig};
+use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use super::Connection;
 use crate::Health;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A scanner that loses power sends no reset. This finds it in about 25 seconds.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(10))
     .with_interval(Duration::from_secs(5))
     .with_retries(3);
 
+/// Keepalives stop while a reply is unconfirmed, and the system would then go on trying for a quarter of an hour.
+const UNCONFIRMED_LIMIT: Duration = Duration::from_secs(25);
+
+#[derive(Clone)]
+pub enum Tls {
+    Server(Arc<ServerConfig>),
+    Client(Arc<ClientConfig>, ServerName<'static>),
+}
+
+impl Tls {
+    /// `None` if the host can be in no certificate.
+    pub fn client(config: ClientConfig, host_and_port: &str) -> Option<Self> {
+        let host = host_and_port.rsplit_once(':')?.0.trim_matches(['[', ']']);
+        Some(Self::Client(
+            config.into(),
+            host.to_owned().try_into().ok()?,
+        ))
+    }
+}
+
 /// Who may connect to a port. Empty admits loopback only.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct AllowList(Vec<IpNet>);
 
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +65,14 @@ impl AllowList {
             .map(Self)
     }
 
+    /// For a port that asks for a password.
+    pub fn everyone() -> Self {
+        Self(vec![
+            IpNet::V4(Ipv4Net::default()),
+            IpNet::V6(Ipv6Net::default()),
+        ])
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -56,17 +91,16 @@ impl AllowList {
 pub(super) async fn listen(address: SocketAddr, health: &Health) -> Option<TcpListener> {
     let listener = TcpListener::bind(address).await;
     match &listener {
-        Ok(_) => health.trouble.clear(),
-        Err(cause) => health.trouble.report(format!(
+        Ok(_) => health.link.clear(),
+        Err(cause) => health.link.report(format!(
             "cannot listen on {address}: {cause}; free it, or change listen"
         )),
     }
     listener.ok()
 }
 
-pub(super) async fn connect(host_and_port: &str) -> Result<Connection, String> {
-    let cause = match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(host_and_port)).await
-    {
+pub(super) async fn connect(host_and_port: &str) -> Result<TcpStream, String> {
+    let cause = match timeout(CONNECT_TIMEOUT, TcpStream::connect(host_and_port)).await {
         // Dialling a closed local port long enough ends in a socket that is connected to itself.
         Ok(Ok(socket)) if socket.local_addr().ok() != socket.peer_addr().ok() => {
             return Ok(prepare(socket));
@@ -75,19 +109,48 @@ pub(super) async fn connect(host_and_port: &str) -> Result<Connection, String> {
         _ => "no answer".into(),
     };
     Err(format!(
-        "cannot connect to {host_and_port}: {cause}; check the scanner's power, cable and address"
+        "cannot connect to {host_and_port}: {cause}; check its power, cable and address"
     ))
 }
 
-pub(super) fn prepare(socket: TcpStream) -> Connection {
+pub(super) fn prepare(socket: TcpStream) -> TcpStream {
     // These fail only on a socket that is already closed, which the first read reports.
     socket.set_nodelay(true).ok();
     SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE).ok();
-    let (reader, writer) = socket.into_split();
-    Connection {
+    SockRef::from(&socket)
+        .set_tcp_user_timeout(Some(UNCONFIRMED_LIMIT))
+        .ok();
+    socket
+}
+
+/// Does the TLS handshake, if there is to be one.
+pub async fn establish(socket: TcpStream, tls: Option<&Tls>) -> io::Result<Connection> {
+    let stream: TlsStream<_> = match tls {
+        None => {
+            let (reader, writer) = socket.into_split();
+            return Ok(Connection {
+                reader: Box::new(reader),
+                writer: Box::new(writer),
+            });
+        }
+        Some(Tls::Server(config)) => timeout(
+            HANDSHAKE_TIMEOUT,
+            TlsAcceptor::from(config.clone()).accept(socket),
+        )
+        .await??
+        .into(),
+        Some(Tls::Client(config, name)) => timeout(
+            HANDSHAKE_TIMEOUT,
+            TlsConnector::from(config.clone()).connect(name.clone(), socket),
+        )
+        .await??
+        .into(),
+    };
+    let (reader, writer) = tokio::io::split(stream);
+    Ok(Connection {
         reader: Box::new(reader),
         writer: Box::new(writer),
-    }
+    })
 }
 
 #[cfg(test)]

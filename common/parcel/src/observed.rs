@@ -1,0 +1,47 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DeviceId, Timestamp};
+
+/// A scan that claims to be older than this comes from a wrong clock.
+pub const MAX_HELD: Duration = Duration::from_hours(30 * 24);
+
+/// What a device said about a read, beside the code.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Observed {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight_g: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length_mm: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub width_mm: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub height_mm: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub antenna: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rssi_dbm: Option<i32>,
+    /// The device's own clock at the read, uncorrected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_time: Option<Timestamp>,
+    /// How long the read waited before it reached the hub.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_ms: Option<u64>,
+    /// The name that a handheld app gave itself, and its number for this scan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handheld: Option<DeviceId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<u64>,
+}
+
+impl Observed {
+    pub fn held(&self) -> Duration {
+        Duration::from_millis(self.held_ms.unwrap_or(0)).min(MAX_HELD)
+    }
+
+    pub fn set_held(&mut self, held: Duration) {
+        self.held_ms = (!held.is_zero() && held <= MAX_HELD).then_some(held.as_millis() as u64);
+    }
+}

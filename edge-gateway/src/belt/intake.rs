@@ -1,0 +1,64 @@
+//! Collects what a codec puts out.
+
+use std::sync::Arc;
+
+use hubline_drivers::{Host, Notice, Scan};
+
+use super::Port;
+use super::replies::Replies;
+use crate::floor::Read;
+
+pub struct Intake {
+    port: Arc<Port>,
+    /// Not decided yet, and the replies that go with them.
+    pub reads: Vec<Read>,
+    pub replies: Vec<u8>,
+    pub owed: Replies,
+    pub hung_up: bool,
+}
+
+impl Intake {
+    pub fn new(port: Arc<Port>) -> Self {
+        Self {
+            port,
+            reads: Vec::new(),
+            replies: Vec::new(),
+            owed: Replies::default(),
+            hung_up: false,
+        }
+    }
+}
+
+impl Host for Intake {
+    fn scan(&mut self, scan: Scan<'_>) {
+        self.reads.push(self.port.identify(scan));
+    }
+
+    fn send(&mut self, bytes: &[u8]) {
+        self.owed.send(bytes);
+    }
+
+    fn acknowledge(&mut self, bytes: &[u8]) {
+        self.replies.extend_from_slice(bytes);
+    }
+
+    fn owes(&self) -> bool {
+        !self.replies.is_empty() || self.owed.next_held().is_some()
+    }
+
+    fn withdraw(&mut self) {
+        self.replies.clear();
+        self.owed.withdraw();
+    }
+
+    fn notice(&mut self, notice: Notice) {
+        let health = &self.port.health;
+        match notice {
+            Notice::Damaged(damage) => health.count_damage(damage),
+            Notice::Ignored => _ = health.ignored.inc(),
+            Notice::Fault(fault) => health.device.report(fault),
+            Notice::Working => health.device.clear(),
+            Notice::HangUp => self.hung_up = true,
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! `hub.toml`.
+
+mod port;
+mod scanner;
+mod section;
+mod text;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hubline_parcel::label::Labels;
+use hubline_parcel::{Chute, HubCode};
+use hubline_service::config::{ConfigFile, Listen, Spanned};
+use hubline_service::labels::LabelsSection;
+use hubline_service::tls::{Certificate, TlsSection};
+pub use port::PortTls;
+use reqwest::Url;
+pub use scanner::Scanner;
+use serde::Deserialize;
+
+const DEFAULT_MEMORY_PARCELS: usize = 2_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub hub: HubCode,
+    pub data_dir: PathBuf,
+    pub web_listen: Listen,
+    pub web_certificate: Option<Certificate>,
+    pub cloud: Option<Url>,
+    pub chutes: Chutes,
+    pub labels: Labels,
+    pub memory_parcels: usize,
+    pub scanners: Vec<Scanner>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Chutes {
+    pub no_read: Chute,
+    pub reject: Chute,
+}
+
+impl Default for Chutes {
+    fn default() -> Self {
+        let chute = |name: &str| name.parse().expect("the default names are valid");
+        Self {
+            no_read: chute("NOREAD"),
+            reject: chute("REJECT"),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    hub: HubCode,
+    data_dir: Option<PathBuf>,
+    #[serde(default)]
+    web: WebSection,
+    cloud: Option<CloudSection>,
+    #[serde(default)]
+    chutes: Chutes,
+    #[serde(default)]
+    labels: LabelsSection,
+    #[serde(default)]
+    replica: ReplicaSection,
+    #[serde(default)]
+    scanner: Vec<section::Section>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WebSection {
+    listen: Option<Spanned<Listen>>,
+    tls: Option<Spanned<TlsSection>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CloudSection {
+    url: Spanned<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReplicaSection {
+    memory_parcels: Option<std::num::NonZeroUsize>,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let source = ConfigFile::read(path)?;
+        let file: File = source.parse()?;
+        if let Some(listen) = &file.web.listen
+            && !listen.get_ref().is_loopback()
+            && file.web.tls.is_none()
+        {
+            let remedy = "listening off loopback needs TLS; add a [web.tls] section (empty, for a self-signed \
+                          certificate), or listen on 127.0.0.1";
+            return Err(source.error(listen.span(), remedy));
+        }
+        let web_listen = file
+            .web
+            .listen
+            .map_or(Listen::loopback(8080), Spanned::into_inner);
+        Ok(Self {
+            data_dir: source.resolve(file.data_dir.as_deref().unwrap_or(Path::new("hub-data"))),
+            web_listen,
+            web_certificate: file
+                .web
+                .tls
+                .map(|tls| Certificate::from_section(&source, tls))
+                .transpose()?,
+            cloud: file
+                .cloud
+                .map(|cloud| cloud_url(&source, &cloud.url))
+                .transpose()?,
+            chutes: file.chutes,
+            labels: file.labels.build(&source)?,
+            memory_parcels: file
+                .replica
+                .memory_parcels
+                .map_or(DEFAULT_MEMORY_PARCELS, usize::from),
+            scanners: scanner::scanners(&source, file.scanner, &file.hub, web_listen)?,
+            hub: file.hub,
+        })
+    }
+}
+
+/// Whether a URL's host, or a `Host` header without its port, names this machine.
+pub fn is_loopback_host(host: &str) -> bool {
+    let address = host
+        .trim_start_matches('[')
+        .trim_end_matches(']')
+        .parse::<std::net::IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
+}
+
+fn cloud_url(source: &ConfigFile, text: &Spanned<String>) -> Result<Url> {
+    let url = Url::parse(text.get_ref())
+        .ok()
+        .filter(|url| url.username().is_empty() && url.password().is_none());
+    let problem = match url {
+        Some(url) if url.scheme() == "https" => return Ok(url),
+        Some(url) if url.scheme() == "http" && url.host_str().is_some_and(is_loopback_host) => {
+            return Ok(url);
+        }
+        Some(url) if url.scheme() == "http" => {
+            "a cloud off loopback needs TLS; use https://, with [tls] in cloud.toml"
+        }
+        _ => "this is not the cloud's URL; write it as \"https://cloud.example.com:9090\"",
+    };
+    Err(source.error(text.span(), problem))
+}

@@ -1,0 +1,172 @@
+//! The settings of drivers that read text.
+
+use anyhow::Result;
+use hubline_drivers::text::{Delimiters, Framing, Preset, Settings, Trigger};
+use hubline_service::config::Spanned;
+
+use super::section::{Place, Section, duration, value};
+
+const MAX_MARK_BYTES: usize = 256;
+/// As manuals write them.
+const CONTROL_NAMES: &str = "NUL SOH STX ETX EOT ENQ ACK BEL BS TAB LF VT FF CR SO SI \
+                             DLE DC1 DC2 DC3 DC4 NAK SYN ETB CAN EM SUB ESC FS GS RS US";
+
+fn with_controls(mut text: String) -> String {
+    for (control, name) in ('\0'..).zip(CONTROL_NAMES.split(' ')) {
+        text = text.replace(&format!("<{name}>"), &control.to_string());
+    }
+    text
+}
+
+/// Each character is one byte, so `"\u00FF"` is FF.
+fn to_bytes(text: String) -> Result<Vec<u8>, &'static str> {
+    if [r"\r", r"\n", r"\t", r"\x", r"\u"]
+        .iter()
+        .any(|escape| text.contains(escape))
+    {
+        return Err(
+            r#"a backslash is only an escape in double quotes; write "\r\n" or "<CR><LF>""#,
+        );
+    }
+    let bytes: Option<Vec<u8>> = with_controls(text)
+        .chars()
+        .map(|character| character.try_into().ok())
+        .collect();
+    bytes
+        .filter(|bytes| bytes.len() <= MAX_MARK_BYTES)
+        .ok_or(r"write at most 256 bytes, each a character up to \u00FF")
+}
+
+impl Place<'_> {
+    pub fn bytes(&self, setting: &mut Option<Spanned<String>>) -> Result<Option<Vec<u8>>> {
+        self.convert(setting, to_bytes)
+    }
+
+    fn some_bytes(&self, setting: &mut Option<Spanned<String>>) -> Result<Option<Vec<u8>>> {
+        self.convert(setting, |text| {
+            if text.is_empty() {
+                Err("this cannot be empty; remove it")
+            } else {
+                to_bytes(text)
+            }
+        })
+    }
+}
+
+pub fn text(section: &mut Section, place: &Place<'_>, is_serial: bool) -> Result<Settings> {
+    let mut settings = value(&mut section.preset)
+        .map(Preset::settings)
+        .unwrap_or_default();
+    settings.telnet &= !is_serial;
+    content(section, place, &mut settings)?;
+    framing(section, place, &mut settings)?;
+    conversation(section, place, &mut settings)?;
+    Ok(settings)
+}
+
+pub fn cola(section: &mut Section, place: &Place<'_>) -> Result<Settings> {
+    let mut settings = Settings {
+        framing: Framing::Cola(value(&mut section.variant)),
+        subscribe: value(&mut section.subscribe),
+        ..Preset::Sick.settings()
+    };
+    content(section, place, &mut settings)?;
+    conversation(section, place, &mut settings)?;
+    Ok(settings)
+}
+
+/// For what a keyboard types.
+pub fn typed(section: &mut Section, place: &Place<'_>) -> Result<Settings> {
+    let mut settings = Settings {
+        no_read: place.bytes(&mut section.no_read)?,
+        ..Settings::default()
+    };
+    framing(section, place, &mut settings)?;
+    Ok(settings)
+}
+
+fn content(section: &mut Section, place: &Place<'_>, settings: &mut Settings) -> Result<()> {
+    settings.no_read = place
+        .bytes(&mut section.no_read)?
+        .or(settings.no_read.take());
+    settings.separator = place.some_bytes(&mut section.separator)?;
+    settings.layout = place.convert(&mut section.fields, |text| with_controls(text).parse())?;
+    Ok(())
+}
+
+fn framing(section: &mut Section, place: &Place<'_>, settings: &mut Settings) -> Result<()> {
+    let mut delimiters = match (
+        std::mem::take(&mut settings.framing),
+        place.some_bytes(&mut section.terminator)?,
+    ) {
+        (Framing::Delimited(preset), Some(terminator)) => Delimiters {
+            terminator,
+            ..preset
+        },
+        (Framing::Delimited(preset), None) => preset,
+        (_, Some(terminator)) => Delimiters::new(b"", &terminator),
+        (_, None) => {
+            place.refuse(
+                &section.header,
+                "a header needs a terminator; add one, such as \"<ETX>\"",
+            )?;
+            return place.refuse(
+                &section.checksum,
+                "a checksum needs a terminator; add one, such as \"<CR><LF>\"",
+            );
+        }
+    };
+    if let Some(header) = place.bytes(&mut section.header)? {
+        delimiters.header = header;
+    }
+    if delimiters.header.len() > delimiters.terminator.len()
+        && delimiters.header.starts_with(&delimiters.terminator)
+    {
+        return Err(place.error("the header begins with the terminator; correct one of them"));
+    }
+    delimiters.checksum = value(&mut section.checksum);
+    delimiters.empty_is_a_frame = settings.no_read.as_ref().is_some_and(Vec::is_empty);
+    settings.framing = Framing::Delimited(delimiters);
+    Ok(())
+}
+
+fn conversation(section: &mut Section, place: &Place<'_>, settings: &mut Settings) -> Result<()> {
+    settings.heartbeat = place
+        .some_bytes(&mut section.heartbeat)?
+        .or(settings.heartbeat.take());
+    if settings.heartbeat.is_none() {
+        place.refuse(
+            &section.heartbeat_ms,
+            "say what the scanner sends, as in heartbeat = \"HeartBeat\"",
+        )?;
+    }
+    settings.heartbeat_every = duration(&mut section.heartbeat_ms);
+    settings.reply = place.convert(&mut section.reply, |text| with_controls(text).parse())?;
+    if settings.reply.is_none() {
+        place.refuse(
+            &section.deadline_ms,
+            "a sorter needs its chute; add a reply such as \"{chute}\\r\\n\"",
+        )?;
+    }
+
+    let usual = settings.preset.and_then(Preset::trigger);
+    let own_on = place.some_bytes(&mut section.trigger_on)?;
+    let own_off = place.bytes(&mut section.trigger_off)?;
+    if value(&mut section.trigger).unwrap_or(own_on.is_some() || own_off.is_some()) {
+        let no_command =
+            || place.error("say how the scanner is triggered, as in trigger_on = \"LON<CR>\"");
+        settings.trigger = Some(Trigger {
+            on: own_on
+                .or(usual.map(|(on, _)| on.into()))
+                .ok_or_else(no_command)?,
+            off: own_off
+                .or(usual.map(|(_, off)| off.into()))
+                .unwrap_or_default(),
+            longest: duration(&mut section.trigger_ms),
+        });
+    }
+    place.refuse(
+        &section.trigger_ms,
+        "trigger_ms goes with trigger = true; add that, or remove it",
+    )
+}

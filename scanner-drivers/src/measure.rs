@@ -1,0 +1,43 @@
+use hubline_parcel::Observed;
+
+/// A weight or a dimension in the unit that a device sends, named as in `weight_kg` or `height_in`.
+#[derive(Clone, Copy, Debug)]
+pub struct Measure {
+    field: fn(&mut Observed) -> &mut Option<u32>,
+    /// In grams or millimetres.
+    unit: f64,
+}
+
+impl Measure {
+    pub const NAMES: &str = "weight_g, _kg, _lb or _oz; length_, width_ or height_mm, _cm or _in";
+
+    pub fn named(name: &str) -> Option<Self> {
+        let (quantity, unit) = name.split_once('_')?;
+        let unit = match (quantity == "weight", unit) {
+            (true, "g") | (false, "mm") => 1.0,
+            (true, "kg") => 1000.0,
+            (true, "lb") => 453.592_37,
+            (true, "oz") => 453.592_37 / 16.0,
+            (false, "cm") => 10.0,
+            (false, "in") => 25.4,
+            _ => return None,
+        };
+        let field: fn(&mut Observed) -> &mut Option<u32> = match quantity {
+            "weight" => |observed| &mut observed.weight_g,
+            "length" => |observed| &mut observed.length_mm,
+            "width" => |observed| &mut observed.width_mm,
+            "height" => |observed| &mut observed.height_mm,
+            _ => return None,
+        };
+        Some(Self { field, unit })
+    }
+
+    /// A device that could not measure sends zero, a negative number, or filler such as `?????`. That is no value.
+    pub fn record(self, text: &str, observed: &mut Observed) {
+        let value = text.trim().replace(',', ".").parse::<f64>().ok();
+        *(self.field)(observed) = value
+            .map(|value| (value * self.unit).round())
+            .filter(|value| (1.0..=u32::MAX.into()).contains(value))
+            .map(|value| value as u32);
+    }
+}
