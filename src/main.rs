@@ -3,6 +3,8 @@
 #[cfg(all(feature = "gateway", feature = "cloud", feature = "sim"))]
 mod demo;
 mod label;
+#[cfg(all(feature = "gateway", feature = "sim"))]
+mod sim;
 
 use std::io;
 use std::process::ExitCode;
@@ -25,6 +27,9 @@ enum Command {
     /// The cloud that hubs sync with
     #[cfg(feature = "cloud")]
     Cloud(hubline_cloud::cli::Cli),
+    /// Play a hub's scanners on this machine. Its gateway records their scans as real ones
+    #[cfg(all(feature = "gateway", feature = "sim"))]
+    Sim(sim::Sim),
 }
 
 impl Command {
@@ -37,6 +42,8 @@ impl Command {
             Self::Gateway(cli) => cli.run().await,
             #[cfg(feature = "cloud")]
             Self::Cloud(cli) => cli.run().await,
+            #[cfg(all(feature = "gateway", feature = "sim"))]
+            Self::Sim(sim) => sim.run().await,
         }
     }
 }

@@ -13,6 +13,19 @@ pub struct Label {
 impl Label {
     /// Six in ten are UPS numbers, three SSCCs and one UPU S10. Under one seed, the first ten million all differ.
     pub fn new(seed: u64, index: u64) -> Self {
+        Self::of_kind(seed, index, None)
+    }
+
+    /// An SSCC, which an RFID tag can hold.
+    pub fn tagged(seed: u64, index: u64) -> Self {
+        Self::of_kind(seed, index, Some(6))
+    }
+
+    pub fn is_tagged(&self) -> bool {
+        tag_for(&self.scanned).is_some()
+    }
+
+    fn of_kind(seed: u64, index: u64, kind: Option<u8>) -> Self {
         let mut random = fastrand::Rng::with_seed(seed ^ index.wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let serial = (seed % 10_000_000 + index * SHUFFLE) % 10_000_000;
         // A few hundred shippers send everything, as in a real hub.
@@ -23,7 +36,7 @@ impl Label {
                 .expect("the payload is letters and digits");
             format!("{payload}{}", char::from(digit))
         };
-        let (prefix, tracking_number) = match random.u8(..10) {
+        let (prefix, tracking_number) = match kind.unwrap_or(random.u8(..10)) {
             0..6 => {
                 let account: String = (0..6)
                     .map(|_| shipper.digit(36).to_ascii_uppercase())
@@ -60,4 +73,25 @@ impl Label {
             tracking_number,
         }
     }
+}
+
+/// In hex: an SSCC as SSCC-96 with a company prefix of seven digits, or else a tag that is in hex already.
+pub fn tag_for(text: &str) -> Option<String> {
+    const HEADER_FILTER_PARTITION: u128 = 0x31 << 6 | 5;
+    let sscc = text
+        .strip_prefix("00")
+        .filter(|_| text.len() == 20)
+        .unwrap_or(text);
+    if sscc.len() == 18 && sscc.bytes().all(|byte| byte.is_ascii_digit()) {
+        let (company, serial): (u128, u128) = (
+            sscc[1..8].parse().ok()?,
+            [&sscc[..1], &sscc[8..17]].concat().parse().ok()?,
+        );
+        return Some(format!(
+            "{:024X}",
+            HEADER_FILTER_PARTITION << 82 | company << 58 | serial << 24
+        ));
+    }
+    ((4..=124).contains(&text.len()) && text.len().is_multiple_of(4) && hex::decode(text).is_ok())
+        .then(|| text.to_uppercase())
 }

@@ -17,6 +17,8 @@ pub enum Station {
     Inbound,
     Sorter,
     Dock,
+    /// At the dock, for parcels that have an RFID tag.
+    Portal,
     Vans,
 }
 
@@ -106,8 +108,14 @@ impl<'a> Network<'a> {
         for (seconds, station, at_destination) in JOURNEY {
             let at =
                 start + Duration::from_secs(seconds) + Duration::from_millis(random.u64(..250));
+            let station = if station == Station::Dock && label.is_tagged() {
+                Station::Portal
+            } else {
+                station
+            };
             let texts = match luck(random) {
                 0 => vec![],
+                1..=2 if station == Station::Portal => vec![],
                 1..=2 => vec!["NoRead".into()],
                 3..=5 => vec![label.scanned.clone(); 2],
                 _ => vec![label.scanned.clone()],

@@ -1,34 +1,42 @@
-//! One hub of the demo: a gateway, its four scanners and its cable to the cloud.
+//! One hub of the demo: a gateway, its scanners and its cable to the cloud.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 
 use anyhow::Result;
 use hubline_gateway::{Config, Daemon};
 use hubline_sim::network::{Hub, Station, sort_plan};
-use hubline_sim::{Cable, Framing, Scanner};
+use hubline_sim::{Cable, Device, Faults, Pass};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::{HUBS, free_address};
+use crate::sim::{SCANNER_BUFFER, model};
 
-/// The scans that a scanner keeps while it is not answered. Past that, parcels go by unscanned.
-const SCANNER_BUFFER: usize = 1000;
+/// In the order of the scanners in `hub.toml.in`.
+const STATIONS: [Station; 5] = [
+    Station::Inbound,
+    Station::Sorter,
+    Station::Dock,
+    Station::Portal,
+    Station::Vans,
+];
 
 pub struct DemoHub {
     pub conveyor: Conveyor,
     gateway: Daemon,
-    _scanners: JoinSet<()>,
+    scanners: JoinSet<()>,
     _cable: Cable,
 }
 
 #[derive(Clone, Default)]
-pub struct Conveyor(HashMap<Station, mpsc::Sender<String>>);
+pub struct Conveyor(HashMap<Station, mpsc::Sender<Pass>>);
 
 impl Conveyor {
+    /// A parcel goes unscanned by a scanner whose buffer is full.
     pub fn pass(&self, station: Station, text: String) {
-        self.0[&station].try_send(text).ok();
+        self.0[&station].try_send(Pass::now(text)).ok();
     }
 }
 
@@ -43,52 +51,43 @@ impl DemoHub {
         let folder = demo_folder.join(hub.code);
         std::fs::create_dir_all(&folder)?;
         let cable = Cable::lay(cloud).await?;
-        let (sorter, sorter_address) = Scanner::listening(0, Framing::StxEtx).await?;
-        let (van_gate, van_gate_address) = Scanner::listening(0, Framing::CrLf).await?;
-        let inbound_address = free_address(0)?;
-        let scanners = [
-            (
-                Station::Inbound,
-                Scanner::dialling(inbound_address, Framing::CrLf),
-            ),
-            (Station::Sorter, sorter),
-            (
-                Station::Dock,
-                Scanner::serial(&folder.join("ttyDOCK"), Framing::CrLf)?,
-            ),
-            (Station::Vans, van_gate),
-        ];
+        let [inbound, sorter, portal, van_gate] = free_addresses()?;
         let text = format!(
             include_str!("hub.toml.in"),
             hub = hub.code,
             board = free_address(board_port)?,
             cloud = cable.address,
-            inbound = inbound_address,
-            sorter = sorter_address,
-            van_gate = van_gate_address,
+            inbound = inbound,
+            sorter = sorter,
+            portal = portal,
+            van_gate = van_gate,
         );
         std::fs::write(folder.join("hub.toml"), text)?;
         std::fs::write(folder.join("sort-plan.csv"), sort_plan(&HUBS, hub))?;
 
         let config = Config::load(&folder.join("hub.toml"))?;
+        let mut devices = Vec::new();
+        for scanner in &config.scanners {
+            devices.push(Device::new(model(&config, scanner)?, Faults::none()).await?);
+        }
         hubline_gateway::enrol(&config, &token).await?;
         hubline_gateway::cli::import_sort_plan(&config, &folder.join("sort-plan.csv")).await?;
         let gateway = Daemon::start(config, Some(cable.switch.clone())).await?;
 
         let (mut conveyor, mut tasks) = (Conveyor::default(), JoinSet::new());
-        for (station, mut scanner) in scanners {
-            let (sender, mut passing) = mpsc::channel::<String>(SCANNER_BUFFER);
+        for (station, device) in STATIONS.into_iter().zip(devices) {
+            let (sender, passing) = mpsc::channel(SCANNER_BUFFER);
             conveyor.0.insert(station, sender);
             tasks.spawn(async move {
-                while let Some(text) = passing.recv().await {
-                    scanner.scan(&text).await;
+                if let Err(cause) = device.run(passing, |_, _| {}).await {
+                    tracing::error!("{station:?}: {cause:#}");
                 }
             });
         }
         Ok(Self {
             conveyor,
             gateway,
-            _scanners: tasks,
+            scanners: tasks,
             _cable: cable,
         })
     }
@@ -97,7 +96,21 @@ impl DemoHub {
         &self.gateway.board_url
     }
 
-    pub async fn stop(self) -> Result<()> {
+    pub async fn stop(mut self) -> Result<()> {
+        // First, or the scanners would complain that it has gone.
+        self.scanners.shutdown().await;
         self.gateway.stop().await
     }
+}
+
+/// All different.
+fn free_addresses<const N: usize>() -> Result<[SocketAddr; N]> {
+    let listeners: Vec<_> = (0..N)
+        .map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
+        .collect::<Result<_, _>>()?;
+    let addresses: Vec<_> = listeners
+        .iter()
+        .map(TcpListener::local_addr)
+        .collect::<Result<_, _>>()?;
+    Ok(addresses[..].try_into()?)
 }

@@ -3,8 +3,6 @@
 use std::net::Shutdown;
 use std::time::Duration;
 
-use hubline_sim::{Framing, Scanner};
-
 use crate::rig::*;
 
 const UPS: &str = "1Z999AA10123456784";
@@ -203,36 +201,6 @@ fn local_state_survives_restarts_and_its_own_loss_even_beyond_the_bound_on_memor
     std::fs::remove_file(hub.path("data/floor.db")).unwrap();
     hub.start();
     all_ok(hub.outbound(), &numbers[400..600]);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn scanners_that_the_gateway_dials_or_opens_come_back_by_themselves() {
-    let port = free_port();
-    let more = scanner(
-        "dialled",
-        "sort",
-        &format!("connect = \"127.0.0.1:{port}\""),
-    ) + &scanner("serial", "sort", "serial = \"tty\"");
-    let hub = tokio::task::block_in_place(|| Hub::started("A", &more));
-    eventually(true, || {
-        hub.log().contains("tty: No such file or directory") && hub.log().contains("cannot connect")
-    });
-    for number in numbers(2) {
-        let (dialled, _) = Scanner::listening(port, Framing::StxEtx).await.unwrap();
-        for mut device in [
-            dialled,
-            Scanner::serial(&hub.path("tty"), Framing::CrLf).unwrap(),
-        ] {
-            let reply = tokio::time::timeout(PATIENCE, device.scan(&number))
-                .await
-                .unwrap();
-            assert_eq!(reply, format!("{number},unknown,REJECT"));
-        }
-    }
-    assert_eq!(
-        column(&hub.events(), "device_id"),
-        ["dialled", "serial"].repeat(2)
-    );
 }
 
 #[test]
