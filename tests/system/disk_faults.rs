@@ -4,9 +4,6 @@ use std::time::Duration;
 
 use crate::rig::*;
 
-/// Many times what a reply takes. A slow machine can only make these tests pass wrongly, never fail.
-const A_WHILE: Duration = Duration::from_millis(700);
-
 fn faulty(mut hub: Hub) -> (Hub, Faults) {
     let faults = Faults::install(&mut hub);
     hub.start();

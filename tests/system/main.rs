@@ -1,4 +1,4 @@
-//! Whole-system tests, through the real binary. Those that need Kafka are ignored unless asked for:
+//! Whole-system tests, through the real binary. Those that need Kafka or another program are ignored unless asked for:
 //!
 //! ```sh
 //! export $(tests/services start) && cargo test --workspace -- --ignored
@@ -9,9 +9,13 @@
 mod configuration;
 mod demo;
 mod disk_faults;
+mod drivers;
 mod exactly_once;
+mod handhelds;
+mod hid;
 mod kafka;
 mod labels;
+mod peers;
 mod rig;
 mod scanning;
 mod sync;

@@ -2,7 +2,7 @@ use std::ops::{Deref, DerefMut};
 
 use serde_json::Value;
 
-use super::{Belt, Cloud, Program, free_port};
+use super::{Belt, Cloud, Program, column, eventually, free_port};
 
 /// A gateway with the scanners `inbound` and `outbound`.
 pub struct Hub {
@@ -20,36 +20,47 @@ pub fn scanner(id: &str, role: &str, settings: &str) -> String {
     )
 }
 
+/// A `[[scanner]]` table from settings that `; ` separates. `LISTEN`, `CONNECT` and `SERIAL` each stand for a free port.
+pub fn device(id: &str, driver: &str, settings: &str) -> String {
+    let settings = settings
+        .replace("; ", "\n")
+        .replace("LISTEN", &format!("listen = \"127.0.0.1:{}\"", free_port()))
+        .replace(
+            "CONNECT",
+            &format!("connect = \"127.0.0.1:{}\"", free_port()),
+        )
+        .replace("SERIAL", &format!("serial = \"tty-{id}\""));
+    format!("[[scanner]]\nid = {id:?}\nrole = \"arrive\"\ndriver = {driver:?}\n{settings}\n")
+}
+
 impl Hub {
+    /// Not started. It has no scanners but these.
+    pub fn with_devices(tables: &str) -> Self {
+        Self::bare("A", tables)
+    }
+
+    fn bare(code: &str, tables: &str) -> Self {
+        let web = format!("127.0.0.1:{}", free_port());
+        let config =
+            format!("hub = {code:?}\ndata_dir = \"data\"\n[web]\nlisten = {web:?}\n{tables}");
+        Self {
+            program: Program::new("gateway", format!("http://{web}"), &config),
+            code: code.into(),
+            inbound_port: 0,
+            outbound_port: 0,
+        }
+    }
+
     /// Not started. `more` goes at the end of the configuration.
     pub fn new(code: &str, more: &str) -> Self {
-        let (web_port, inbound_port, outbound_port) = (free_port(), free_port(), free_port());
-        let config = [
-            &format!(
-                "hub = {code:?}\ndata_dir = \"data\"\n[web]\nlisten = \"127.0.0.1:{web_port}\"\n"
-            ),
-            &scanner(
-                "inbound",
-                "arrive",
-                &format!("listen = \"127.0.0.1:{inbound_port}\""),
-            ),
-            &scanner(
-                "outbound",
-                "depart",
-                &format!("listen = \"127.0.0.1:{outbound_port}\""),
-            ),
-            more,
-        ];
-        let program = Program::new(
-            "gateway",
-            format!("http://127.0.0.1:{web_port}"),
-            &config.concat(),
-        );
+        let (inbound_port, outbound_port) = (free_port(), free_port());
+        let listen = |port| format!("listen = \"127.0.0.1:{port}\"");
+        let scanners = scanner("inbound", "arrive", &listen(inbound_port))
+            + &scanner("outbound", "depart", &listen(outbound_port));
         Self {
-            program,
-            code: code.into(),
             inbound_port,
             outbound_port,
+            ..Self::bare(code, &(scanners + more))
         }
     }
 
@@ -78,6 +89,36 @@ impl Hub {
 
     pub fn status(&self) -> Value {
         serde_json::from_str(&self.run(&["status", "--json"])).unwrap()
+    }
+
+    pub fn scanner(&self, id: &str) -> Value {
+        let status = self.status();
+        status["scanners"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|scanner| scanner["id"] == id)
+            .unwrap()
+            .clone()
+    }
+
+    /// Waits until a scanner has one event for each of these parcels, and none for any other.
+    #[track_caller]
+    pub fn has_each_once(&self, id: &str, numbers: &[String]) {
+        let recorded = || {
+            let mut events = self.events();
+            events.retain(|event| event["device_id"] == id && event["verdict"] != "no_read");
+            column(&events, "tracking_number")
+                .into_iter()
+                .map(String::from)
+                .collect::<Vec<_>>()
+        };
+        eventually((id, true), || (id, recorded().len() >= numbers.len()));
+        let [recorded, expected] = [recorded(), numbers.to_vec()].map(|mut numbers| {
+            numbers.sort();
+            numbers
+        });
+        assert_eq!(recorded, expected, "{id}");
     }
 
     pub fn inbound(&self) -> Belt {

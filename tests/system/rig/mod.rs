@@ -5,6 +5,7 @@ mod cloud;
 mod faults;
 mod hub;
 mod program;
+mod sim;
 
 use std::fmt::Debug;
 use std::net::TcpListener;
@@ -15,13 +16,17 @@ use std::time::{Duration, Instant};
 pub use belt::Belt;
 pub use cloud::{Cloud, Log};
 pub use faults::Faults;
-pub use hub::{Hub, scanner};
+pub use hub::{Hub, device, scanner};
 use hubline_sim::Label;
 pub use program::{Process, Program};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
+pub use sim::Sim;
 
 pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Many times what a reply takes. A slow machine can only make a test that waits for it pass wrongly, never fail.
+pub const A_WHILE: Duration = Duration::from_millis(700);
 
 /// Below the range that the system hands out, so that a port stays free while its daemon is down.
 pub fn free_port() -> u16 {
@@ -80,6 +85,13 @@ pub fn metric(url: &str, sample: &str) -> u64 {
 pub fn numbers(count: u64) -> Vec<String> {
     (0..count)
         .map(|index| Label::new(1, index).tracking_number)
+        .collect()
+}
+
+/// What the simulator makes up with seed 1, if one of its devices reads tags.
+pub fn tagged_numbers(count: u64) -> Vec<String> {
+    (0..count)
+        .map(|index| Label::tagged(1, index).tracking_number)
         .collect()
 }
 

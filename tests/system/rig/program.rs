@@ -1,6 +1,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -148,6 +149,18 @@ impl Program {
 
     pub fn signal(&self, signal: Signal) {
         self.daemon.as_ref().unwrap().signal(signal);
+    }
+
+    pub fn processor_time(&self) -> Duration {
+        let stat = std::fs::read_to_string(format!(
+            "/proc/{}/stat",
+            self.daemon.as_ref().unwrap().0.id()
+        ))
+        .unwrap();
+        let user_and_system = stat.split(' ').skip(13).take(2);
+        user_and_system
+            .map(|ticks| Duration::from_millis(10) * ticks.parse().unwrap())
+            .sum()
     }
 
     /// With SIGKILL.
