@@ -1,20 +1,20 @@
-//! Scans validated, fsynced and answered, beside Redis appending the same texts with `appendfsync always`.
-//! One client drives both. `docs/performance.md` has the method.
+//! Scans validated, fsynced and answered: as text beside Redis, and by MQTT beside Mosquitto. `docs/performance.md` has
+//! the method.
+
+mod client;
 
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hubline_sim::Label;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use self::client::{CONNECTIONS, IN_FLIGHT, Protocol, TOPIC, count, drive};
 
 const PARCELS: u64 = 1_000_000;
 const DESTINATIONS: u64 = 100;
-const CONNECTIONS: usize = 8;
-const IN_FLIGHT: usize = 64;
 const ROUNDS: usize = 3;
 /// Every parcel passes each of these scanners once, so that the repeat window folds nothing.
 const ROLES: [&str; 4] = ["arrive", "sort", "depart", "dispatch"];
@@ -44,78 +44,6 @@ impl Drop for Server {
     }
 }
 
-/// The requests of one connection, laid end to end.
-#[derive(Default)]
-struct Requests {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-/// Sends a new request for each reply.
-async fn converse(port: u16, requests: Arc<Requests>, lines_a_reply: usize) -> Result<()> {
-    let mut socket = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
-    socket.set_nodelay(true)?;
-    let (mut buffer, mut lines, mut sent_bytes) = (vec![0; 1 << 16], 0, 0);
-    while lines < requests.ends.len() * lines_a_reply {
-        let allowed = (lines / lines_a_reply + IN_FLIGHT).min(requests.ends.len());
-        socket
-            .write_all(&requests.bytes[sent_bytes..requests.ends[allowed - 1]])
-            .await?;
-        sent_bytes = requests.ends[allowed - 1];
-        let len = socket.read(&mut buffer).await?;
-        ensure!(len > 0, "the server hung up");
-        lines += buffer[..len].iter().filter(|&&byte| byte == b'\n').count();
-    }
-    Ok(())
-}
-
-/// Returns replies a second over all passes.
-fn drive(
-    passes: &[Vec<String>],
-    ports: &[u16],
-    lines_a_reply: usize,
-    encode: fn(&str) -> String,
-) -> Result<f64> {
-    let deal = |texts: &[String]| {
-        let mut requests = Requests::default();
-        for text in texts {
-            requests.bytes.extend(encode(text).bytes());
-            requests.ends.push(requests.bytes.len());
-        }
-        Arc::new(requests)
-    };
-    let dealt: Vec<Vec<_>> = passes
-        .iter()
-        .map(|texts| {
-            texts
-                .chunks(texts.len().div_ceil(CONNECTIONS))
-                .map(deal)
-                .collect()
-        })
-        .collect();
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_io()
-        .build()?;
-    let started = Instant::now();
-    for (pass, &port) in dealt.iter().zip(ports.iter().cycle()) {
-        let connections = pass
-            .iter()
-            .map(|requests| converse(port, requests.clone(), lines_a_reply));
-        let outcomes = runtime.block_on(async {
-            connections
-                .collect::<tokio::task::JoinSet<_>>()
-                .join_all()
-                .await
-        });
-        outcomes.into_iter().collect::<Result<()>>()?;
-    }
-    Ok(count(passes) as f64 / started.elapsed().as_secs_f64())
-}
-
-fn count(passes: &[Vec<String>]) -> usize {
-    passes.iter().map(Vec::len).sum()
-}
-
 fn free_ports<const N: usize>() -> Result<[u16; N]> {
     let listeners: Vec<_> = (0..N)
         .map(|_| TcpListener::bind("127.0.0.1:0"))
@@ -133,14 +61,16 @@ fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-fn time_hubline(passes: &[Vec<String>], inputs: &Path) -> Result<f64> {
+fn time_hubline(passes: &[Vec<String>], inputs: &Path, protocol: Protocol) -> Result<f64> {
     let (folder, [web, ports @ ..]) = (tempfile::tempdir_in(inputs)?, free_ports::<5>()?);
     let mut config = format!("hub = \"HUB-0\"\n[web]\nlisten = \"127.0.0.1:{web}\"\n");
+    let driver = match protocol {
+        Protocol::Mqtt => format!("driver = \"mqtt\"\ntopic = {TOPIC:?}"),
+        _ => "driver = \"text\"\nreply = \"{code},{verdict},{chute}\\r\\n\"".into(),
+    };
     for (role, port) in ROLES.iter().zip(ports) {
-        config +=
-            &format!("[[scanner]]\nid = \"{role}-1\"\nrole = \"{role}\"\ndriver = \"text\"\n");
         config += &format!(
-            "listen = \"127.0.0.1:{port}\"\nreply = \"{{code}},{{verdict}},{{chute}}\\r\\n\"\n"
+            "[[scanner]]\nid = \"{role}-1\"\nrole = {role:?}\nlisten = \"127.0.0.1:{port}\"\n{driver}\n"
         );
     }
     std::fs::write(folder.path().join("hub.toml"), config)?;
@@ -152,7 +82,7 @@ fn time_hubline(passes: &[Vec<String>], inputs: &Path) -> Result<f64> {
     output(&mut gateway(&["import", "shipments", "../shipments.csv"]))?;
     output(&mut gateway(&["import", "sort-plan", "../sort-plan.csv"]))?;
     let server = Server::start(&mut gateway(&["run"]), ports[3])?;
-    let rate = drive(passes, &ports, 1, |text| format!("{text}\r\n"))?;
+    let rate = drive(passes, &ports, protocol)?;
     drop(server);
     let status: serde_json::Value =
         serde_json::from_str(&output(&mut gateway(&["status", "--json"]))?)?;
@@ -177,19 +107,35 @@ fn time_redis(passes: &[Vec<String>], inputs: &Path) -> Result<f64> {
             .args(["--save", ""]),
         port,
     )?;
-    let add = |text: &str| {
-        format!(
-            "*5\r\n$4\r\nXADD\r\n$5\r\nscans\r\n$1\r\n*\r\n$4\r\ncode\r\n${}\r\n{text}\r\n",
-            text.len()
-        )
-    };
-    let rate = drive(passes, &[port], 2, add)?;
+    let rate = drive(passes, &[port], Protocol::Redis)?;
     let stored =
         output(Command::new("redis-cli").args(["-p", &port.to_string(), "XLEN", "scans"]))?;
     ensure!(
         stored.trim() == count(passes).to_string(),
         "Redis holds {stored} entries"
     );
+    Ok(rate)
+}
+
+/// It keeps each message in memory for a subscriber that is away, and writes nothing until it stops.
+fn time_mosquitto(passes: &[Vec<String>], inputs: &Path) -> Result<f64> {
+    let ([port], config) = (free_ports()?, inputs.join("mosquitto.conf"));
+    let settings = "allow_anonymous true\nmax_queued_messages 0\nset_tcp_nodelay true\nsys_interval 1\nlog_dest none";
+    std::fs::write(&config, format!("listener {port} 127.0.0.1\n{settings}\n"))?;
+    let _server = Server::start(Command::new("mosquitto").arg("-c").arg(config), port)?;
+    let subscribe = |arguments: &str| {
+        output(
+            Command::new("mosquitto_sub")
+                .args(format!("-h 127.0.0.1 -p {port} {arguments}").split(' ')),
+        )
+    };
+    subscribe(&format!("-c -i away -q 1 -E -t {TOPIC}"))?;
+    let rate = drive(passes, &[port], Protocol::Mqtt)?;
+    std::thread::sleep(Duration::from_secs(3));
+    let stored: usize = subscribe("-C 1 -t $SYS/broker/store/messages/count")?
+        .trim()
+        .parse()?;
+    ensure!(stored >= count(passes), "Mosquitto holds {stored} messages");
     Ok(rate)
 }
 
@@ -239,19 +185,31 @@ fn main() -> Result<()> {
         "{} scans a round; {CONNECTIONS} connections with {IN_FLIGHT} in flight; {PARCELS} parcels",
         count(&passes)
     );
+    compare("text", "Redis", || {
+        Ok((
+            time_hubline(&passes, inputs.path(), Protocol::Text)?,
+            time_redis(&passes, inputs.path())?,
+        ))
+    })?;
+    compare("MQTT", "Mosquitto", || {
+        Ok((
+            time_hubline(&passes, inputs.path(), Protocol::Mqtt)?,
+            time_mosquitto(&passes, inputs.path())?,
+        ))
+    })
+}
+
+fn compare(by: &str, peer: &str, time_both: impl Fn() -> Result<(f64, f64)>) -> Result<()> {
     let mut ratios = Vec::new();
     for round in 1..=ROUNDS {
-        let (hubline, redis) = (
-            time_hubline(&passes, inputs.path())?,
-            time_redis(&passes, inputs.path())?,
-        );
+        let (own, others) = time_both()?;
         println!(
-            "round {round}: Hubline {hubline:.0}/s, Redis {redis:.0}/s, ratio {:.2}",
-            hubline / redis
+            "{by}, round {round}: Hubline {own:.0}/s, {peer} {others:.0}/s, ratio {:.2}",
+            own / others
         );
-        ratios.push(hubline / redis);
+        ratios.push(own / others);
     }
     ratios.sort_by(f64::total_cmp);
-    println!("median ratio {:.2}", ratios[ROUNDS / 2]);
+    println!("{by}: median ratio {:.2}", ratios[ROUNDS / 2]);
     Ok(())
 }
