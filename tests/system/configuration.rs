@@ -130,3 +130,73 @@ fn data_from_a_newer_version_is_refused_and_left_untouched() {
     }
     assert_eq!(hub.events().len(), 1);
 }
+
+#[test]
+fn a_mistake_in_a_drivers_settings_is_named_with_its_remedy() {
+    for (driver, settings, said) in [
+        (
+            "llrp",
+            r#"CONNECT; reply = "x""#,
+            "the llrp driver has no setting reply; remove it",
+        ),
+        ("llrp", "SERIAL", "give exactly one of listen and connect"),
+        (
+            "llrp",
+            "CONNECT; min_rssi_dbm = 70",
+            "a negative number of dBm",
+        ),
+        (
+            "text",
+            r"LISTEN; terminator = '\r\n'",
+            "only an escape in double quotes",
+        ),
+        (
+            "text",
+            r#"LISTEN; header = "<STX>""#,
+            "a header needs a terminator",
+        ),
+        (
+            "text",
+            r#"LISTEN; fields = "{weight_kg}""#,
+            "say where {code} stands",
+        ),
+        (
+            "text",
+            r#"LISTEN; preset = "datalogic"; trigger = true"#,
+            "say how the scanner is triggered",
+        ),
+        ("hid", r#"vendor_id = "honeywell""#, "as lsusb shows them"),
+        ("mqtt", "LISTEN", "say where the scans are published"),
+        (
+            "mqtt",
+            r##"LISTEN; topic = "#/a""##,
+            "this is not an MQTT topic",
+        ),
+        (
+            "mqtt",
+            r#"CONNECT; topic = "a"; tls = {}"#,
+            "say whom to trust",
+        ),
+        (
+            "http",
+            r#"listen = "0.0.0.0:1"; token = "t""#,
+            "or a tls table to keep the password secret",
+        ),
+    ] {
+        Hub::with_devices(&device("one", driver, settings)).refuses(&["config", "check"], said);
+    }
+}
+
+#[test]
+fn the_manual_has_a_valid_scanner_for_every_driver() {
+    let blocks = include_str!("../../docs/scanners.md")
+        .split("```toml")
+        .skip(1);
+    let tables: String = blocks
+        .map(|block| block.split("```").next().unwrap())
+        .collect();
+    for driver in ["text", "cola", "ssi", "llrp", "hid", "mqtt", "http"] {
+        assert!(tables.contains(&format!("driver = {driver:?}")));
+    }
+    Hub::with_devices(&tables).run(&["config", "check"]);
+}
