@@ -8,6 +8,8 @@ pub mod http;
 pub mod llrp;
 mod measure;
 pub mod mqtt;
+#[cfg(test)]
+mod rig;
 mod secrets;
 mod sized;
 pub mod ssi;

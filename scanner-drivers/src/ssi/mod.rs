@@ -3,6 +3,9 @@
 //! A packet is `length, opcode, source, status, data, checksum`. It has no start mark and no number, and the scanner
 //! sends the next only after an ACK, or after giving up on the third try.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::{Duration, Instant};
 
 use crate::codec::{earliest, is_due};
@@ -150,6 +153,9 @@ impl Exchange {
             self.last.clear();
         }
         if resent && self.last.split_first() == Some((&more, data)) {
+            if let Some(symbol) = &mut self.symbol {
+                symbol.heard_at = now.instant;
+            }
             if !host.owes() {
                 host.acknowledge(&command(ACK, &[]));
             }
