@@ -3,7 +3,7 @@
 //! Devices mix the two (`STX code CR LF ETX`, `STX code CR LF`), and noise holds all four bytes. The rules below keep
 //! one frame to one reply and never let noise swallow the scan after it.
 
-use super::{ETX, Piece, STX};
+use super::{ETX, Piece, STX, without_line_ends};
 use crate::{Damage, MAX_FRAME_BYTES};
 
 const EOT: u8 = 0x04;
@@ -148,11 +148,7 @@ impl AnyEnding {
     }
 
     fn finish(&mut self, ending: Habit, emit: &mut impl FnMut(Piece<'_>, bool)) {
-        let code = self
-            .body
-            .strip_prefix(&[0])
-            .unwrap_or(&self.body)
-            .trim_ascii();
+        let code = without_line_ends(self.body.strip_prefix(&[0]).unwrap_or(&self.body));
         let len = self.stray_len.saturating_add(self.body_len);
         emit(
             if len - (self.body.len() - code.len()) > MAX_FRAME_BYTES

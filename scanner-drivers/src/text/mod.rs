@@ -131,7 +131,9 @@ impl Reader {
     }
 
     fn end_trigger(&self, host: &mut dyn Host) {
-        if let Some(trigger) = &self.settings.trigger {
+        if let Some(trigger) = &self.settings.trigger
+            && !trigger.off.is_empty()
+        {
             self.command(&trigger.off, host);
         }
     }
@@ -206,7 +208,7 @@ fn scan(settings: &Settings, text: &[u8], host: &mut dyn Host) {
     let mut observed = Observed::default();
     let code = match &settings.layout {
         Some(layout) if settings.frame_of(text) != Frame::NoRead => {
-            layout.read(text, &mut observed)
+            layout.read(without_line_ends(text), &mut observed)
         }
         _ => Some(text),
     };
@@ -234,11 +236,20 @@ fn scan(settings: &Settings, text: &[u8], host: &mut dyn Host) {
     host.scan(Scan::observed(frame, observed));
 }
 
+/// Spaces stay: they may pad a field of fixed width, or stand beside a CR inside a 2D label.
+fn without_line_ends(mut text: &[u8]) -> &[u8] {
+    while let [b'\r' | b'\n', rest @ ..] | [rest @ .., b'\r' | b'\n'] = text {
+        text = rest;
+    }
+    text
+}
+
 /// Inside an ISO 15434 label, the separator is data.
 fn split<'a>(text: &'a [u8], separator: &[u8]) -> Vec<&'a [u8]> {
     let (mut codes, mut start, mut scanned, mut in_label) = (Vec::new(), 0, 0, false);
     for index in memmem::find_iter(text, separator) {
-        in_label = envelope::is_open_after(&text[scanned..index], in_label);
+        // With the separator, which may be the RS that ends a label's header.
+        in_label = envelope::is_open_after(&text[scanned..index + separator.len()], in_label);
         scanned = index;
         if !in_label {
             codes.push(text[start..index].trim_ascii());
