@@ -64,6 +64,7 @@ impl Step {
 pub struct Llrp {
     frames: SizedFrames,
     session: Session,
+    last_heard: Option<Now>,
 }
 
 struct Session {
@@ -96,6 +97,7 @@ impl Llrp {
                 lost_antennas: BTreeSet::new(),
                 exception: None,
             },
+            last_heard: None,
         }
     }
 }
@@ -242,14 +244,18 @@ impl Session {
                 }
                 Step::Listing
             }
-            (Step::Configuring { is_running: true } | Step::Starting, None) => Step::Reading,
-            (Step::Configuring { .. }, None) => {
+            (Step::Configuring { is_running }, None) => {
                 // A reader may begin to hold as soon as it is told to, and not only after a reconnect.
                 self.send(ENABLE_EVENTS_AND_REPORTS, &[], host);
-                Step::Adding
+                if is_running {
+                    Step::Reading
+                } else {
+                    Step::Adding
+                }
             }
             (Step::Adding, None) => Step::Enabling,
             (Step::Enabling, None) => Step::Starting,
+            (Step::Starting, None) => Step::Reading,
             (Step::Greeting | Step::Reading | Step::Closing, None) => return,
         };
         self.begin(next, now, host);
@@ -351,6 +357,7 @@ impl Codec for Llrp {
     }
 
     fn feed(&mut self, bytes: &[u8], now: Now, host: &mut dyn Host) {
+        self.last_heard = Some(now);
         self.frames
             .feed(bytes, now, |frame| self.session.take(frame, now, host));
     }
@@ -396,7 +403,12 @@ impl Codec for Llrp {
         is_connected
     }
 
-    fn close(&mut self, _host: &mut dyn Host) -> bool {
+    /// The reader will not send again what is waiting behind a damaged length.
+    fn close(&mut self, host: &mut dyn Host) -> bool {
+        if let Some(now) = self.last_heard {
+            self.frames
+                .unstick(|frame| self.session.take(frame, now, host));
+        }
         self.frames.is_mid_frame()
     }
 }
