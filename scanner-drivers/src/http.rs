@@ -93,3 +93,100 @@ impl BatchScan {
         CRC.checksum(self.text()).cast_signed()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Host, Transcript};
+
+    fn batch(rest: &str) -> Result<Batch, String> {
+        Batch::read(format!(r#"{{"device": "van-7", {rest}}}"#).as_bytes())
+    }
+
+    fn heard(rest: &str) -> Transcript {
+        let (batch, mut transcript) = (batch(rest).unwrap(), Transcript::default());
+        batch
+            .scans
+            .iter()
+            .for_each(|scan| transcript.scan(batch.scan(scan)));
+        transcript
+    }
+
+    #[test]
+    fn a_batch_gives_its_scans_in_order_and_unknown_fields_are_ignored() {
+        let long = "7".repeat(8193);
+        let heard = heard(&format!(
+            r#""battery": 9, "scans": [{{"sequence": 9, "code": "A\u001dB\n", "gps": []}},
+            {{"seq": 2, "epc": "30AB"}}, {{"seq": 3, "code": ""}}, {{"seq": 4, "code": "{long}"}}]"#
+        ));
+        assert_eq!(
+            heard.texts(),
+            [
+                r"A\x1dB",
+                "epc 30AB",
+                "<no read>",
+                "<8193 bytes, over the limit of 8192>"
+            ]
+        );
+        let first = &heard.scans[0].observed;
+        assert_eq!(
+            (&first.handheld, first.sequence),
+            (&"van-7".parse().ok(), Some(9))
+        );
+    }
+
+    #[test]
+    fn a_scans_age_is_read_against_the_devices_own_clock() {
+        for (scanned_at, held_ms) in [
+            ("2001-03-01T11:58:30Z", Some(90_000)),
+            ("2001-03-01T12:59:59+01:00", Some(1000)),
+            ("2001-03-01T12:00:05Z", None),
+            ("2001-01-01T00:00:00Z", None),
+        ] {
+            let heard = heard(&format!(
+                r#""sent_at": "2001-03-01T12:00:00Z", "scans": [{{"seq": 1, "code": "A", "scanned_at": "{scanned_at}"}}]"#
+            ));
+            assert_eq!(heard.scans[0].observed.held_ms, held_ms, "{scanned_at}");
+        }
+    }
+
+    #[test]
+    fn a_wrong_batch_is_refused_whole_with_the_reason() {
+        for (scans, words) in [
+            (r#"{"code": "A"}"#, "missing field `sequence`"),
+            (r#"{"seq": 1}"#, "sequence 1 needs either"),
+            (r#"{"seq": 1, "code": "A", "epc": "30"}"#, "needs either"),
+            (
+                r#"{"seq": 1, "code": "A"}, {"seq": 1, "code": "B"}"#,
+                "twice",
+            ),
+            (r#"{"seq": 9223372036854775808, "code": "A"}"#, "2^63 - 1"),
+            (
+                r#"{"seq": 1, "code": "A", "scanned_at": "2001-03-01T12:00:00Z"}"#,
+                "needs sent_at",
+            ),
+        ] {
+            let error = batch(&format!(r#""scans": [{scans}]"#)).unwrap_err();
+            assert!(error.contains(words), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_batch_holds_a_thousand_scans_and_no_more() {
+        let of = |count| {
+            let scans: Vec<_> = (0..count)
+                .map(|seq| format!(r#"{{"seq": {seq}, "code": "A"}}"#))
+                .collect();
+            batch(&format!(r#""scans": [{}]"#, scans.join(",")))
+        };
+        assert_eq!(of(1000).unwrap().scans.len(), 1000);
+        assert!(of(1001).unwrap_err().contains("send several batches"));
+    }
+
+    /// Fingerprints are stored, so the algorithm cannot change.
+    #[test]
+    fn a_fingerprint_is_the_crc_32c_of_the_code() {
+        let batch = batch(r#""scans": [{"seq": 1, "code": "123456789"}]"#).unwrap();
+        assert_eq!(batch.scans[0].fingerprint().cast_unsigned(), 0xe306_9283);
+    }
+}
