@@ -9,6 +9,7 @@ use hidreport::hid::{Item, ReportDescriptorItems};
 
 /// The kernel's limit.
 const MAX_REPORT_BITS: usize = 16 * 1024 * 8;
+const END_COLLECTION: u8 = 0xc0;
 
 /// A usage page in the upper half, and a usage in the lower.
 pub type Usage = u32;
@@ -50,6 +51,11 @@ impl Descriptor {
         let (mut descriptor, mut globals, mut pushed) =
             (Self::default(), Globals::default(), Vec::new());
         let (mut usages, mut minimum) = (Vec::new(), 0);
+        // Some devices pad it with zeros after the last collection. Linux lets that pass, and hidreport does not.
+        let bytes = match bytes.iter().rposition(|&byte| byte != 0) {
+            Some(last) if bytes[last] == END_COLLECTION => &bytes[..=last],
+            _ => bytes,
+        };
         for item in ReportDescriptorItems::try_from(bytes).ok()?.iter() {
             let (prefix, data) = item.item().bytes().split_first()?;
             let value = data
@@ -79,7 +85,7 @@ impl Descriptor {
                     std::mem::take(&mut usages),
                 )?,
                 // A feature, or either end of a collection.
-                0xb0 | 0xa0 | 0xc0 => usages.clear(),
+                0xb0 | 0xa0 | END_COLLECTION => usages.clear(),
                 _ => {}
             }
         }

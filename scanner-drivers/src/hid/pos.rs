@@ -14,6 +14,8 @@ pub(super) const GOOD_BEEP: Usage = 0x008c_0086;
 pub(super) struct Pos {
     text: Vec<u8>,
     len: usize,
+    /// It spoils the whole symbol, or the reports after it would pass for a code.
+    miscounted: bool,
     pub is_mid_scan: bool,
 }
 
@@ -58,21 +60,26 @@ impl Pos {
         let count = values(BYTE_COUNT)
             .next()
             .map_or_else(unpadded, |count| count as usize);
-        let Some(data) = data.get(..count).filter(|_| !data.is_empty()) else {
-            *self = Self::default();
-            return Err(Damage::Malformed(
-                "a report that counts more bytes than it holds",
-            ));
-        };
+        self.miscounted |= data.is_empty() || count > data.len();
         self.len = self.len.saturating_add(count);
         if self.len <= MAX_FRAME_BYTES {
-            self.text.extend(data);
+            self.text.extend(data.iter().take(count));
         }
         self.is_mid_scan = values(CONTINUED).any(|flag| flag != 0);
         if self.is_mid_scan {
             return Ok(None);
         }
-        let Self { text, len, .. } = std::mem::take(self);
+        let Self {
+            text,
+            len,
+            miscounted,
+            ..
+        } = std::mem::take(self);
+        if miscounted {
+            return Err(Damage::Malformed(
+                "a report that counts more bytes than it holds",
+            ));
+        }
         if len > MAX_FRAME_BYTES {
             return Err(Damage::Oversized {
                 len,
