@@ -163,6 +163,17 @@ impl Field {
         self.usages.iter().flat_map(|&(first, last)| first..=last)
     }
 
+    /// By arithmetic, since a range may hold billions.
+    fn nth_usage(&self, mut nth: u32) -> Option<Usage> {
+        for &(first, last) in &self.usages {
+            if nth <= last - first {
+                return Some(first + nth);
+            }
+            nth -= last - first + 1;
+        }
+        None
+    }
+
     /// The usage of each value, where each has its own. The last one repeats.
     fn own_usages(&self) -> impl Iterator<Item = Usage> {
         let last = self.usages.last().map(|&(_, last)| last);
@@ -200,9 +211,7 @@ impl Field {
         for (index, own) in self.own_usages().enumerate() {
             active.extend(match (self.value(index, body)?, self.array_from) {
                 (value, None) => (value != 0).then_some(own),
-                (value, Some(from)) => value
-                    .checked_sub(from)
-                    .and_then(|nth| self.all_usages().nth(nth as usize)),
+                (value, Some(from)) => value.checked_sub(from).and_then(|nth| self.nth_usage(nth)),
             });
         }
         Some(active)

@@ -17,7 +17,7 @@ fn pos_descriptor(padding: usize) -> String {
 }
 
 fn framed(report: &[u8]) -> Vec<u8> {
-    [&[0, report.len() as u8], report].concat()
+    [&(report.len() as u16).to_be_bytes(), report].concat()
 }
 
 fn pos_report(padding: usize, text: &str, more: bool) -> Vec<u8> {
@@ -270,6 +270,21 @@ fn a_numbered_keyboard_with_a_bit_for_each_key_is_read() {
         rig.feed(framed(&hex(report)));
     }
     assert_eq!(rig.texts(), ["b"]);
+}
+
+/// Counting through these usages for each value would hold up the gateway.
+#[test]
+fn a_descriptor_with_vast_usage_ranges_does_not_stall_a_report() {
+    let ranges = "19 00 2A FFFF ".repeat(800);
+    let descriptor = hex(&format!("05 07 {ranges} 75 20 96 0010 81 00"));
+    let mut report = [0xff; 4 * 4096];
+    // B in the first range, and Enter in the third.
+    report[..8].copy_from_slice(&hex("05000000 28000200"));
+    let mut rig = Rig::open(Hid::new(Settings::default().into()));
+    assert_eq!(
+        rig.feed(framed(&descriptor)).feed(framed(&report)).texts(),
+        ["b"]
+    );
 }
 
 #[test]
