@@ -376,3 +376,22 @@ fn assigning(client_id: String) -> v5::ConnAckProperties {
         authentication_data: None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_message_is_skipped_without_being_kept() {
+        let mut packets = Packets {
+            version: Some(Version::V3_1_1),
+            ..Packets::default()
+        };
+        packets.push(b"\x32\xff\xff\xff\x7f\0\x01t\0\x01");
+        for _ in 0..1000 {
+            packets.push(&[0; 4096]);
+            assert!(matches!(packets.next(), Ok(None)));
+            assert!(packets.bytes.capacity() < 64 << 10);
+        }
+    }
+}
