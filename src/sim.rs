@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use hubline_drivers::transport::Tls;
 use hubline_gateway::{Config, PortTls, Scanner};
 use hubline_service::data_dir::DataDir;
@@ -36,9 +36,9 @@ pub struct Sim {
     /// Scans a second, at each scanner
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
     rate: u32,
-    /// What goes wrong [with no list: everything]
-    #[arg(long, value_name = "FAULT", value_delimiter = ',', num_args = 0..=1, require_equals = true)]
-    faults: Option<Vec<Fault>>,
+    /// What goes wrong
+    #[arg(long, value_name = "FAULT", value_delimiter = ',')]
+    faults: Vec<Fault>,
     /// The same seed makes the same parcels [default: a new one]
     #[arg(long)]
     seed: Option<u64>,
@@ -78,10 +78,6 @@ impl Sim {
         let seed = self
             .seed
             .unwrap_or_else(|| u32::from_le_bytes(hubline_service::secret::random()).into());
-        let faults = match self.faults.as_deref() {
-            Some([]) => Fault::value_variants(),
-            listed => listed.unwrap_or_default(),
-        };
         // The same parcels pass every scanner.
         let label = if models.iter().any(Model::reads_tags) {
             Label::tagged
@@ -95,10 +91,15 @@ impl Sim {
                 self.codes
                     .iter()
                     .try_for_each(|code| model.check_can_read(code))?;
-                Device::new(model, Faults::new(faults, seed.wrapping_add(index))).await
+                Device::new(model, Faults::new(&self.faults, seed.wrapping_add(index))).await
             }
             .await;
-            devices.push((device.with_context(|| format!("scanner {name:?}"))?, name));
+            devices.push((
+                device.with_context(|| {
+                    format!("cannot play scanner {name:?} (--scanner chooses among them)")
+                })?,
+                name,
+            ));
         }
         let mut playing = JoinSet::new();
         for (device, name) in devices {

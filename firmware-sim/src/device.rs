@@ -19,6 +19,8 @@ use crate::labels::tag_for;
 use crate::wire::Wire;
 use crate::{Fault, Faults};
 
+/// A gateway that is starting or stopping is no news.
+const QUIET_TRIES: u32 = 30;
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 /// Above the gateway's longest wait between two tries at a port.
 const ANSWER_WITHIN: Duration = Duration::from_secs(12);
@@ -127,9 +129,11 @@ impl Device {
         mut belt: mpsc::Receiver<Pass>,
         mut answered: impl FnMut(&str, &str) + Send,
     ) -> Result<Faults> {
+        let mut failures = 0;
         loop {
             match self.wire.plug_in().await {
                 Ok(mut connection) => {
+                    failures = 0;
                     match self
                         .converse(&mut connection, &mut belt, &mut answered)
                         .await
@@ -141,6 +145,9 @@ impl Device {
                 }
                 Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
                     return Err(cause.into());
+                }
+                Err(cause) if cause.kind() != io::ErrorKind::TimedOut && failures < QUIET_TRIES => {
+                    failures += 1
                 }
                 Err(cause) => self
                     .trouble

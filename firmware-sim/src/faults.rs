@@ -18,6 +18,8 @@ pub enum Fault {
     Unplug,
     /// An answer is lost, and the scan is sent again
     Resend,
+    /// Each of these
+    All,
 }
 
 /// Decides which faults strike, and counts them.
@@ -28,8 +30,15 @@ pub struct Faults {
 
 impl Faults {
     pub fn new(faults: &[Fault], seed: u64) -> Self {
+        let is_on = |fault: &&Fault| {
+            **fault != Fault::All && (faults.contains(fault) || faults.contains(&Fault::All))
+        };
         Self {
-            struck: faults.iter().map(|&fault| (fault, 0)).collect(),
+            struck: Fault::value_variants()
+                .iter()
+                .filter(is_on)
+                .map(|&fault| (fault, 0))
+                .collect(),
             random: Rng::with_seed(seed),
         }
     }
@@ -46,7 +55,7 @@ impl Faults {
         let one_in = match fault {
             Fault::Split | Fault::Merge => 2,
             Fault::Noise | Fault::Resend => 5,
-            Fault::Stall | Fault::Unplug => 10,
+            _ => 10,
         };
         let count = self
             .struck

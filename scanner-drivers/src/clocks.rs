@@ -12,14 +12,14 @@ use crate::Now;
 
 /// A read that is less late than this is live.
 const JITTER: Duration = Duration::from_secs(2);
-/// A backlog starts to flow this soon after connecting, and does not keep one lag for this long.
+/// A backlog starts to flow this soon after the gateway's start, and does not keep one lag for this long.
 const SETTLED_AFTER: Duration = Duration::from_secs(30);
 const MAX_DEVICES: usize = 4096;
 
 #[derive(Default)]
 pub struct DeviceClocks {
-    /// The hub's last event before this run. A clock that is still unchecked cannot date a read before it.
-    not_before: Option<Timestamp>,
+    /// The hub's last event before this run, and this run's start. An unchecked clock is believed only between them.
+    downtime: Option<(Timestamp, Instant)>,
     /// By a hash of the device's name, which may be of any length.
     devices: HashMap<[u8; 32], Clock>,
 }
@@ -34,20 +34,14 @@ struct Clock {
 }
 
 impl DeviceClocks {
-    pub fn new(not_before: Option<Timestamp>) -> Self {
+    pub fn new(last_run: Option<Timestamp>, started: Instant) -> Self {
         Self {
-            not_before,
+            downtime: last_run.zip(Some(started)),
             ..Self::default()
         }
     }
 
-    pub fn held(
-        &mut self,
-        device: &str,
-        shown: Timestamp,
-        connected_at: Instant,
-        now: Now,
-    ) -> Duration {
+    pub fn held(&mut self, device: &str, shown: Timestamp, now: Now) -> Duration {
         if self.devices.len() >= MAX_DEVICES {
             self.devices.clear();
         }
@@ -56,8 +50,11 @@ impl DeviceClocks {
             .entry(hubline_service::secret::digest(device))
             .or_insert_with(|| {
                 let away_since = self
-                    .not_before
-                    .filter(|_| now.instant < connected_at + SETTLED_AFTER);
+                    .downtime
+                    .filter(|&(last_run, started)| {
+                        shown >= last_run && now.instant < started + SETTLED_AFTER
+                    })
+                    .map(|(last_run, _)| last_run);
                 Clock {
                     anchor: (
                         if away_since.is_some() {
@@ -97,18 +94,17 @@ mod tests {
 
     const START: u64 = 1_000_000_000;
 
-    /// Each read is (second of its arrival, second on the device's clock). The connection is made at 0.
+    /// Each read is (second of its arrival, second on the device's clock). The gateway starts at 0.
     fn held_seconds(not_before: Option<u64>, reads: &[(u64, u64)]) -> Vec<u64> {
         let time = |second| Timestamp::MIN + Duration::from_secs(second);
-        let (mut clocks, connected_at) = (DeviceClocks::new(not_before.map(time)), Instant::now());
+        let started = Instant::now();
+        let mut clocks = DeviceClocks::new(not_before.map(time), started);
         let held = |&(arrival, shown): &(u64, u64)| {
             let now = Now {
-                instant: connected_at + Duration::from_secs(arrival),
+                instant: started + Duration::from_secs(arrival),
                 wall: time(START + arrival),
             };
-            clocks
-                .held("dock", time(shown), connected_at, now)
-                .as_secs()
+            clocks.held("dock", time(shown), now).as_secs()
         };
         reads.iter().map(held).collect()
     }
@@ -122,13 +118,17 @@ mod tests {
     }
 
     #[test]
-    fn after_a_restart_a_backlog_goes_back_no_further_than_the_last_run() {
+    fn after_a_restart_a_clock_is_believed_only_if_it_shows_a_time_in_the_outage() {
         let last_run = Some(START - 300);
         assert_eq!(
             held_seconds(last_run, &[(0, START - 200), (0, START - 100)]),
             [200, 100]
         );
-        assert_eq!(held_seconds(last_run, &[(0, START - 3600)]), [300]);
+        assert_eq!(
+            held_seconds(last_run, &[(0, START - 3600)]),
+            [0],
+            "a slow clock"
+        );
         assert_eq!(
             held_seconds(last_run, &[(0, 5), (9, 14)]),
             [0, 0],
@@ -137,7 +137,7 @@ mod tests {
         assert_eq!(
             held_seconds(last_run, &[(40, START - 200)]),
             [0],
-            "long after connecting"
+            "long after the start"
         );
     }
 

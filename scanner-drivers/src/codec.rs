@@ -66,12 +66,19 @@ pub enum Damage {
     Malformed(&'static str),
 }
 
+/// The numbered message that brought a scan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Delivery {
+    pub id: u16,
+    /// The device says that it may have sent this before.
+    pub is_duplicate: bool,
+}
+
 /// Each gets one answer, so that a device that counts replies stays in step.
 pub struct Scan<'a> {
     pub frame: Frame<'a>,
     pub observed: Option<Box<Observed>>,
-    /// The device says that it may have sent this before.
-    pub resent: bool,
+    pub delivery: Option<Delivery>,
     /// Which of the scanners that share this port it belongs to.
     pub scanner: usize,
 }
@@ -90,7 +97,7 @@ impl<'a> From<Frame<'a>> for Scan<'a> {
         Self {
             frame,
             observed: None,
-            resent: false,
+            delivery: None,
             scanner: 0,
         }
     }
@@ -115,6 +122,8 @@ pub enum Notice {
     /// What is wrong, and what to do about it. It stands until `Working`.
     Fault(String),
     Working,
+    /// This device is turned away, and others may be working.
+    Refused(String),
     /// Read no more, and close once what is owed has been sent.
     HangUp,
 }

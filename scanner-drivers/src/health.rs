@@ -1,4 +1,5 @@
 use std::fmt;
+use std::time::{Duration, Instant};
 
 use hubline_parcel::Timestamp;
 use hubline_service::process::Trouble;
@@ -9,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Damage;
 
+/// A device that is turned away tries again sooner than this.
+const REFUSAL_SHOWN_FOR: Duration = Duration::from_mins(1);
+
 /// The state of one scanner's port and of what is behind it.
 pub struct Health {
     /// The way to the device. A new connection clears it.
@@ -17,8 +21,10 @@ pub struct Health {
     pub device: Trouble,
     pub connections: Gauge,
     pub connects: Counter,
-    /// Connections from outside the allow-list, past the limit, or with a failed TLS handshake.
+    /// Connections and requests that were turned away. That says nothing of the port's other devices.
     pub refused: Counter,
+    refusal: Trouble,
+    refused_at: Mutex<Option<Instant>>,
     pub damaged: Counter,
     pub last_damage: Mutex<Option<Damage>>,
     pub ignored: Counter,
@@ -33,7 +39,7 @@ pub struct Health {
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Connected,
-    /// Connected, with trouble.
+    /// Working, with trouble.
     Degraded,
     /// For a device to connect.
     Waiting,
@@ -55,6 +61,8 @@ impl Health {
             connections: Gauge::default(),
             connects: Counter::default(),
             refused: Counter::default(),
+            refusal: trouble(),
+            refused_at: Mutex::default(),
             damaged: Counter::default(),
             last_damage: Mutex::default(),
             ignored: Counter::default(),
@@ -69,9 +77,23 @@ impl Health {
         *self.last_damage.lock() = Some(damage);
     }
 
+    pub fn refuse(&self, reason: impl fmt::Display) {
+        self.refused.inc();
+        self.refusal.report(reason);
+        *self.refused_at.lock() = Some(Instant::now());
+    }
+
     /// With its reason.
     pub fn state(&self) -> (State, Option<String>) {
         let trouble = self.link.current().or_else(|| self.device.current());
+        if trouble.is_none()
+            && self
+                .refused_at
+                .lock()
+                .is_some_and(|at| at.elapsed() < REFUSAL_SHOWN_FOR)
+        {
+            return (State::Degraded, self.refusal.current());
+        }
         let state = match (self.connections.get() > 0, &trouble) {
             (true, None) => State::Connected,
             (true, Some(_)) => State::Degraded,

@@ -21,6 +21,7 @@ pub struct Settings {
 pub struct Batch {
     pub device: DeviceId,
     /// The device's clock as it sent this, against which its other times are read.
+    #[serde(alias = "sentAt")]
     sent_at: Option<Timestamp>,
     pub scans: Vec<BatchScan>,
 }
@@ -31,6 +32,7 @@ pub struct BatchScan {
     pub sequence: u64,
     code: Option<String>,
     epc: Option<String>,
+    #[serde(alias = "scannedAt")]
     scanned_at: Option<Timestamp>,
 }
 

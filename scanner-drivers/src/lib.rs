@@ -19,7 +19,7 @@ pub mod transport;
 
 use std::sync::Arc;
 
-pub use codec::{Answer, Codec, Damage, Frame, Host, MAX_FRAME_BYTES, Notice, Now, Scan};
+pub use codec::{Answer, Codec, Damage, Delivery, Frame, Host, MAX_FRAME_BYTES, Notice, Now, Scan};
 pub use health::{Health, State};
 pub use measure::Measure;
 pub use secrets::{Password, Secret};

@@ -6,6 +6,7 @@ pub struct Measure {
     field: fn(&mut Observed) -> &mut Option<u32>,
     /// In grams or millimetres.
     unit: f64,
+    symbol: &'static str,
 }
 
 impl Measure {
@@ -13,15 +14,18 @@ impl Measure {
 
     pub fn named(name: &str) -> Option<Self> {
         let (quantity, unit) = name.split_once('_')?;
-        let unit = match (quantity == "weight", unit) {
-            (true, "g") | (false, "mm") => 1.0,
-            (true, "kg") => 1000.0,
-            (true, "lb") => 453.592_37,
-            (true, "oz") => 453.592_37 / 16.0,
-            (false, "cm") => 10.0,
-            (false, "in") => 25.4,
-            _ => return None,
+        let weights = [
+            ("g", 1.0),
+            ("kg", 1000.0),
+            ("lb", 453.592_37),
+            ("oz", 453.592_37 / 16.0),
+        ];
+        let units = if quantity == "weight" {
+            &weights[..]
+        } else {
+            &[("mm", 1.0), ("cm", 10.0), ("in", 25.4)]
         };
+        let &(symbol, unit) = units.iter().find(|(symbol, _)| *symbol == unit)?;
         let field: fn(&mut Observed) -> &mut Option<u32> = match quantity {
             "weight" => |observed| &mut observed.weight_g,
             "length" => |observed| &mut observed.length_mm,
@@ -29,12 +33,23 @@ impl Measure {
             "height" => |observed| &mut observed.height_mm,
             _ => return None,
         };
-        Some(Self { field, unit })
+        Some(Self {
+            field,
+            unit,
+            symbol,
+        })
     }
 
     /// A device that could not measure sends zero, a negative number, or filler such as `?????`. That is no value.
     pub fn record(self, text: &str, observed: &mut Observed) {
-        let value = text.trim().replace(',', ".").parse::<f64>().ok();
+        let value = text
+            .trim()
+            .to_lowercase()
+            .trim_end_matches(self.symbol)
+            .trim()
+            .replace(',', ".")
+            .parse::<f64>()
+            .ok();
         *(self.field)(observed) = value
             .map(|value| (value * self.unit).round())
             .filter(|value| (1.0..=u32::MAX.into()).contains(value))

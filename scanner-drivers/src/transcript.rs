@@ -49,7 +49,7 @@ impl Transcript {
         self.notices
             .iter()
             .fold(None, |standing, notice| match notice {
-                Notice::Fault(fault) => Some(fault),
+                Notice::Fault(fault) | Notice::Refused(fault) => Some(fault),
                 Notice::Working => None,
                 _ => standing,
             })
@@ -73,7 +73,7 @@ impl Host for Transcript {
                 Frame::Damaged(damage) => format!("<{damage}>"),
             },
             observed: scan.observed.map(|observed| *observed).unwrap_or_default(),
-            resent: scan.resent,
+            resent: scan.delivery.is_some_and(|delivery| delivery.is_duplicate),
             scanner: scan.scanner,
         });
     }

@@ -26,7 +26,7 @@ const STATIONS: [Station; 5] = [
 pub struct DemoHub {
     pub conveyor: Conveyor,
     gateway: Daemon,
-    scanners: JoinSet<()>,
+    _scanners: JoinSet<()>,
     _cable: Cable,
 }
 
@@ -72,7 +72,6 @@ impl DemoHub {
         }
         hubline_gateway::enrol(&config, &token).await?;
         hubline_gateway::cli::import_sort_plan(&config, &folder.join("sort-plan.csv")).await?;
-        let gateway = Daemon::start(config, Some(cable.switch.clone())).await?;
 
         let (mut conveyor, mut tasks) = (Conveyor::default(), JoinSet::new());
         for (station, device) in STATIONS.into_iter().zip(devices) {
@@ -84,10 +83,11 @@ impl DemoHub {
                 }
             });
         }
+        let gateway = Daemon::start(config, Some(cable.switch.clone())).await?;
         Ok(Self {
             conveyor,
             gateway,
-            scanners: tasks,
+            _scanners: tasks,
             _cable: cable,
         })
     }
@@ -96,9 +96,7 @@ impl DemoHub {
         &self.gateway.board_url
     }
 
-    pub async fn stop(mut self) -> Result<()> {
-        // First, or the scanners would complain that it has gone.
-        self.scanners.shutdown().await;
+    pub async fn stop(self) -> Result<()> {
         self.gateway.stop().await
     }
 }

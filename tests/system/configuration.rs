@@ -165,6 +165,26 @@ fn a_mistake_in_a_drivers_settings_is_named_with_its_remedy() {
             r#"LISTEN; preset = "datalogic"; trigger = true"#,
             "say how the scanner is triggered",
         ),
+        (
+            "text",
+            r#"LISTEN; terminator = "CRLF""#,
+            r#"write "<CR><LF>""#,
+        ),
+        (
+            "text",
+            r#"LISTEN; terminator = "<0x0D><ENTER>""#,
+            "<ENTER> names no control character",
+        ),
+        (
+            "text",
+            r"LISTEN; reply = '{code}\r\n'",
+            "only an escape in double quotes",
+        ),
+        (
+            "mqtt",
+            r#"connect = "u:secret@127.0.0.1:1"; topic = "a""#,
+            "a login goes in username",
+        ),
         ("hid", r#"vendor_id = "honeywell""#, "as lsusb shows them"),
         ("mqtt", "LISTEN", "say where the scans are published"),
         (
@@ -198,5 +218,10 @@ fn the_manual_has_a_valid_scanner_for_every_driver() {
     for driver in ["text", "cola", "ssi", "llrp", "hid", "mqtt", "http"] {
         assert!(tables.contains(&format!("driver = {driver:?}")));
     }
-    Hub::with_devices(&tables).run(&["config", "check"]);
+    let own_files = r#"certificate = "hub.pem", key = "hub.key""#;
+    Hub::with_devices(&tables).refuses(
+        &["config", "check"],
+        "hub.pem: cannot read a PEM certificate",
+    );
+    Hub::with_devices(&tables.replace(own_files, "")).run(&["config", "check"]);
 }

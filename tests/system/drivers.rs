@@ -96,7 +96,7 @@ fn no_driver_loses_or_doubles_a_scan_whatever_goes_wrong() {
     hub.start();
     let sim = Sim::start(
         &hub,
-        "--faults --count 40 --rate 20 --seed 1 --password sesame",
+        "--faults all --count 40 --rate 20 --seed 1 --password sesame",
         &[],
     )
     .finish();

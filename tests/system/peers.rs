@@ -22,7 +22,13 @@ fn serve(mut command: Command, port: u16) -> Process {
     let server = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
     let server =
         Process(server.unwrap_or_else(|cause| panic!("{command:?}: {cause}; .ci/run installs it")));
-    eventually(true, || TcpListener::bind(("127.0.0.1", port)).is_err());
+    // A connection could take a reader's only place.
+    let listening = format!(":{port:04X} 00000000:0000 0A");
+    eventually(true, || {
+        std::fs::read_to_string("/proc/net/tcp")
+            .unwrap()
+            .contains(&listening)
+    });
     server
 }
 

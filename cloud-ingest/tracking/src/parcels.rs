@@ -240,9 +240,10 @@ mod tests {
         );
         prop::collection::vec((select(&[0, 1, 1, 1, 70, 400][..]), types, 0..12u8), 2..14).prop_map(
             |drawn| {
-                let id = |stream: u8, seq| EventId {
+                // Seqs do not rise with time, as with reads that were held back.
+                let id = |stream: u8, seq: u64| EventId {
                     stream: StreamId([stream; 16]),
-                    seq,
+                    seq: seq ^ 2,
                 };
                 let mut at = Timestamp::MIN;
                 let build = |(seq, (days, event_type, stream)): (u64, (u64, _, u8))| {

@@ -26,6 +26,9 @@ pub struct Observed {
     /// The device's own clock at the read, uncorrected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device_time: Option<Timestamp>,
+    /// Whose clock that is, where several readers may publish to one scanner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reader: Option<String>,
     /// How long the read waited before it reached the hub.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_ms: Option<u64>,
@@ -37,6 +40,14 @@ pub struct Observed {
 }
 
 impl Observed {
+    /// Which of the devices behind its scanner made the read, if that is known.
+    pub fn device(&self) -> Option<&str> {
+        self.handheld
+            .as_ref()
+            .map(DeviceId::as_str)
+            .or(self.reader.as_deref())
+    }
+
     pub fn held(&self) -> Duration {
         Duration::from_millis(self.held_ms.unwrap_or(0)).min(MAX_HELD)
     }

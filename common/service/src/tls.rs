@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+pub use rustls::ClientConfig;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
+use rustls::{DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
 use serde::Deserialize;
 
 use crate::config::{ConfigFile, Spanned};
@@ -72,8 +73,14 @@ impl Certificate {
                 (data.join(SELF_SIGNED_FILE), data.join(SELF_SIGNED_FILE))
             }
         };
-        let (chain, private_key) = (read_certificates(&certificate)?, read_key(&key)?);
-        let pin = pin_of(&chain[0]).with_context(|| no_certificate(&certificate))?;
+        Identity::read(&certificate, &key)
+    }
+}
+
+impl Identity {
+    pub fn read(certificate: &Path, key: &Path) -> Result<Self> {
+        let (chain, private_key) = (read_certificates(certificate)?, read_key(key)?);
+        let pin = pin_of(&chain[0]).with_context(|| no_certificate(certificate))?;
         let server = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
@@ -85,7 +92,7 @@ impl Certificate {
                     certificate.display()
                 )
             })?;
-        Ok(Identity {
+        Ok(Self {
             server: Arc::new(server),
             pin,
         })

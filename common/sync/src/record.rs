@@ -84,6 +84,8 @@ struct ObservedRecord {
     handheld: String,
     #[prost(uint64, optional, tag = "10")]
     sequence: Option<u64>,
+    #[prost(string, optional, tag = "11")]
+    reader: Option<String>,
 }
 
 #[derive(Message)]
@@ -149,6 +151,7 @@ impl ObservedRecord {
             rssi_dbm: observed.rssi_dbm,
             held_ms: observed.held_ms,
             sequence: observed.sequence,
+            reader: observed.reader.clone(),
             device_time_us: observed.device_time.map(Timestamp::as_micros),
             handheld: text(observed.handheld.as_ref()),
         })
@@ -164,6 +167,7 @@ impl ObservedRecord {
             rssi_dbm: self.rssi_dbm,
             held_ms: self.held_ms,
             sequence: self.sequence,
+            reader: self.reader.clone(),
             device_time: self.device_time_us.map(Timestamp::from_micros),
             handheld: name(&self.handheld)?,
         }))
@@ -323,6 +327,7 @@ mod tests {
                 rssi_dbm: Some(-70),
                 device_time: Some(Timestamp::from_micros(5)),
                 held_ms: Some(6),
+                reader: Some("door".into()),
                 handheld: "gun-1".parse().ok(),
                 sequence: Some(0),
             })),

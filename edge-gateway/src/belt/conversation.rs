@@ -16,6 +16,8 @@ use crate::floor::{Decision, Receipt};
 
 /// Also the most that one scanner can have decided while the others wait.
 const READ_BYTES: usize = 8 * 1024;
+/// Of a message that holds more, the other scanners get a turn after each so many.
+const READS_A_TURN: usize = 512;
 /// Past this, the connection is not read until replies have left.
 const MAX_OWED_BYTES: usize = 4 << 20;
 /// A device that is owed the most and takes none for this long does not read replies. Its scans still count.
@@ -234,7 +236,11 @@ impl Conversation {
             .deadline
             .map(|deadline| arrived + deadline - deadline / DEADLINE_MARGIN_DIVISOR);
         let mut overflowed = false;
-        for reads in intake.reads.chunk_by(|a, b| a.lane == b.lane) {
+        let runs = intake.reads.chunk_by(|a, b| a.lane == b.lane);
+        for reads in runs.flat_map(|run| run.chunks(READS_A_TURN)) {
+            if reads.len() == READS_A_TURN {
+                tokio::task::yield_now().await;
+            }
             let lane = port.lane(reads[0].lane);
             let mut answer =
                 |decision: Decision<'_>| codec.answer(lane.count(&decision), &mut intake.replies);
@@ -254,6 +260,7 @@ impl Conversation {
                 .hold(&intake.replies, intake.reads.len() as u64, seq, deadline);
         }
         intake.reads.clear();
+        intake.reads.shrink_to(READS_A_TURN);
         intake.replies.clear();
         can_reply
     }

@@ -134,10 +134,7 @@ async fn take(
         None => None,
     };
     if let Some(refusal) = refusal {
-        health.refused.inc();
-        health
-            .device
-            .report(format!("refused a batch: {}", refusal.1));
+        health.refuse(format!("refused a batch: {}", refusal.1));
         return Err(refusal);
     }
     *health.last_heard.lock() = Some(hubline_service::now());
@@ -250,7 +247,7 @@ async fn record(batch: Batch, port: &Port) -> Result<Reply, Refusal> {
             "sequence {} of {device} {problem}, and nothing was recorded; an app that starts counting again needs a new device name",
             scan.sequence
         );
-        port.health.device.report(&problem);
+        port.health.refuse(&problem);
         return Err(Refusal(StatusCode::CONFLICT, problem));
     }
     lane.folded.inc_by((batch.scans.len() - new.len()) as u64);

@@ -57,6 +57,7 @@ impl Host for Intake {
             Notice::Damaged(damage) => health.count_damage(damage),
             Notice::Ignored => _ = health.ignored.inc(),
             Notice::Fault(fault) => health.device.report(fault),
+            Notice::Refused(reason) => health.refuse(reason),
             Notice::Working => health.device.clear(),
             Notice::HangUp => self.hung_up = true,
         }

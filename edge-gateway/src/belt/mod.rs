@@ -51,7 +51,14 @@ pub async fn start(
                 .as_ref()
                 .map(|tls| tls.load(data))
                 .transpose();
-            let tls = tls.with_context(|| format!("scanner {:?}", lane.scanner.id.as_str()))?;
+            // The other scanners go on.
+            let Ok(tls) = tls.inspect_err(|cause| {
+                lane.health
+                    .link
+                    .report(format!("{cause:#}; correct tls, and restart"))
+            }) else {
+                continue;
+            };
             ports.push((
                 Port::new(
                     sharing,

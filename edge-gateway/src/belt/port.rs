@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use hubline_drivers::mqtt::{self, Clocks, DeviceClocks, Side};
 use hubline_drivers::transport::{Connection, Converse, Ending, Endpoint};
@@ -38,7 +39,7 @@ impl Port {
             health: first.health.clone(),
             has_tls: first.scanner.tls.is_some(),
             is_serial: matches!(first.scanner.endpoint, Endpoint::Serial(_)),
-            clocks: Arc::new(DeviceClocks::new(last_run).into()),
+            clocks: Arc::new(DeviceClocks::new(last_run, Instant::now()).into()),
             lanes,
             floor,
             ledger,

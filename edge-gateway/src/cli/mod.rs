@@ -4,7 +4,7 @@ mod import;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use hubline_service::output::Lines;
 use hubline_service::process::shutdown_on_signal;
@@ -14,7 +14,7 @@ use crate::daemon::open_data_dir;
 use crate::insight::Status;
 use crate::journal::Reader;
 use crate::web::local_api;
-use crate::{Config, Daemon, enrol};
+use crate::{Config, Daemon, PortTls, enrol};
 
 #[derive(Args)]
 pub struct Cli {
@@ -92,6 +92,13 @@ impl Cli {
                 Reader::open(&open_data_dir(&config)?)?.events(|event| out.item(&event, json))?
             }
             Command::Config(ConfigCommand::Check) => {
+                for scanner in &config.scanners {
+                    scanner
+                        .tls
+                        .iter()
+                        .try_for_each(PortTls::check)
+                        .with_context(|| format!("scanner {:?}", scanner.id.as_str()))?;
+                }
                 out.text(format_args!(
                     "{} is valid: hub {}, scanners: {}.",
                     self.config.display(),

@@ -1,11 +1,11 @@
 //! Where a scanner is found, and who may connect to it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hubline_drivers::transport::{AllowList, Endpoint, HidSelector, SerialPort, Tls};
 use hubline_service::data_dir::DataDir;
-use hubline_service::tls::{Certificate, verifying_client};
+use hubline_service::tls::{Certificate, ClientConfig, Identity, verifying_client};
 
 use super::section::{DriverName, Place, Section, TlsTable, value};
 
@@ -21,7 +21,26 @@ pub enum PortTls {
     },
 }
 
+fn client(ca: &Path, own: &Option<(PathBuf, PathBuf)>) -> Result<ClientConfig> {
+    verifying_client(
+        ca,
+        own.as_ref()
+            .map(|(certificate, key)| (&**certificate, &**key)),
+    )
+}
+
 impl PortTls {
+    /// Reads the files that it names, and writes none.
+    pub fn check(&self) -> Result<()> {
+        match self {
+            Self::Server(Certificate::SelfSigned) => Ok(()),
+            Self::Server(Certificate::Files { certificate, key }) => {
+                Identity::read(certificate, key).map(drop)
+            }
+            Self::Client { ca, own, .. } => client(ca, own).map(drop),
+        }
+    }
+
     pub fn load(&self, data: &DataDir) -> Result<Tls> {
         match self {
             Self::Server(certificate) => Ok(Tls::Server(certificate.load(data)?.server)),
@@ -29,15 +48,8 @@ impl PortTls {
                 ca,
                 own,
                 host_and_port,
-            } => {
-                let config = verifying_client(
-                    ca,
-                    own.as_ref()
-                        .map(|(certificate, key)| (&**certificate, &**key)),
-                )?;
-                Tls::client(config, host_and_port)
-                    .with_context(|| format!("{host_and_port} is no name for a certificate"))
-            }
+            } => Tls::client(client(ca, own)?, host_and_port)
+                .with_context(|| format!("{host_and_port} is no name for a certificate")),
         }
     }
 }
@@ -90,7 +102,7 @@ pub fn endpoint(section: &mut Section, place: &Place<'_>, has_login: bool) -> Re
         }
         (None, Some(connect), None) if may_connect => match connect.get_ref().rsplit_once(':') {
             Some((host, port))
-                if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() =>
+                if !host.is_empty() && !host.contains(['/', '@']) && port.parse::<u16>().is_ok() =>
             {
                 Ok(Endpoint::Connect {
                     host_and_port: connect.into_inner(),
@@ -98,7 +110,7 @@ pub fn endpoint(section: &mut Section, place: &Place<'_>, has_login: bool) -> Re
             }
             _ => Err(place.error_at(
                 connect.span(),
-                "write a host and a port, as in \"10.20.0.7:2112\"",
+                "write a host and a port, as in \"10.20.0.7:2112\"; a login goes in username and password",
             )),
         },
         (None, None, Some(path)) if may_be_serial => Ok(Endpoint::Serial(SerialPort {

@@ -36,7 +36,7 @@ pub enum DriverName {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, such as {}")]
 pub struct TlsTable {
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,

@@ -1,5 +1,7 @@
 //! The settings of drivers that read text.
 
+use std::str::FromStr;
+
 use anyhow::Result;
 use hubline_drivers::text::{Delimiters, Framing, Preset, Settings, Trigger};
 use hubline_service::config::Spanned;
@@ -11,30 +13,79 @@ const MAX_MARK_BYTES: usize = 256;
 const CONTROL_NAMES: &str = "NUL SOH STX ETX EOT ENQ ACK BEL BS TAB LF VT FF CR SO SI \
                              DLE DC1 DC2 DC3 DC4 NAK SYN ETB CAN EM SUB ESC FS GS RS US";
 
-fn with_controls(mut text: String) -> String {
-    for (control, name) in ('\0'..).zip(CONTROL_NAMES.split(' ')) {
-        text = text.replace(&format!("<{name}>"), &control.to_string());
-    }
-    text
+fn control(name: &str) -> Option<String> {
+    let name = name.to_ascii_uppercase();
+    let by_number = || u8::from_str_radix(name.strip_prefix("0X")?, 16).ok();
+    let code = CONTROL_NAMES
+        .split(' ')
+        .position(|known| known == name)
+        .map(|code| code as u8)
+        .or_else(by_number);
+    code.map(|code| char::from(code).into())
+        .or((name == "CRLF").then(|| "\r\n".into()))
 }
 
-/// Each character is one byte, so `"\u00FF"` is FF.
-fn to_bytes(text: String) -> Result<Vec<u8>, &'static str> {
+/// Other text in angle brackets stays, as in XML.
+fn with_controls(text: &str) -> Result<String, String> {
     if [r"\r", r"\n", r"\t", r"\x", r"\u"]
         .iter()
         .any(|escape| text.contains(escape))
     {
         return Err(
-            r#"a backslash is only an escape in double quotes; write "\r\n" or "<CR><LF>""#,
+            r#"a backslash is only an escape in double quotes; write "\r\n" or "<CR><LF>""#.into(),
         );
     }
-    let bytes: Option<Vec<u8>> = with_controls(text)
+    let mut pieces = text.split('<');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    Ok(pieces.fold(first, |text, piece| {
+        match piece
+            .split_once('>')
+            .and_then(|(name, rest)| Some(control(name)? + rest))
+        {
+            Some(piece) => text + &piece,
+            None => text + "<" + piece,
+        }
+    }))
+}
+
+fn template<T: FromStr<Err: ToString>>(text: String) -> Result<T, String> {
+    with_controls(&text)?
+        .parse()
+        .map_err(|cause: T::Err| cause.to_string())
+}
+
+/// A header or a terminator. With a wrong one, no frame would ever end.
+fn mark(text: String) -> Result<Vec<u8>, String> {
+    let unknown = text
+        .split('<')
+        .skip(1)
+        .filter_map(|piece| Some(piece.split_once('>')?.0))
+        .find(|name| control(name).is_none() && name.bytes().all(|byte| byte.is_ascii_uppercase()));
+    match unknown {
+        Some(name) if !name.is_empty() => Err(format!(
+            "<{name}> names no control character; write <CR>, <ETX> or <0x03>"
+        )),
+        _ if text
+            .split([' ', '+', '/'])
+            .all(|name| control(name).is_some()) =>
+        {
+            Err(format!(
+                r#"{text:?} would be these very letters; write "<CR><LF>" or "<ETX>""#
+            ))
+        }
+        _ => to_bytes(text),
+    }
+}
+
+/// Each character is one byte, so `"\u00FF"` is FF.
+fn to_bytes(text: String) -> Result<Vec<u8>, String> {
+    let bytes: Option<Vec<u8>> = with_controls(&text)?
         .chars()
         .map(|character| character.try_into().ok())
         .collect();
     bytes
         .filter(|bytes| bytes.len() <= MAX_MARK_BYTES)
-        .ok_or(r"write at most 256 bytes, each a character up to \u00FF")
+        .ok_or(r"write at most 256 bytes, each a character up to \u00FF".into())
 }
 
 impl Place<'_> {
@@ -45,7 +96,7 @@ impl Place<'_> {
     fn some_bytes(&self, setting: &mut Option<Spanned<String>>) -> Result<Option<Vec<u8>>> {
         self.convert(setting, |text| {
             if text.is_empty() {
-                Err("this cannot be empty; remove it")
+                Err("this cannot be empty; remove it".into())
             } else {
                 to_bytes(text)
             }
@@ -90,14 +141,20 @@ fn content(section: &mut Section, place: &Place<'_>, settings: &mut Settings) ->
         .bytes(&mut section.no_read)?
         .or(settings.no_read.take());
     settings.separator = place.some_bytes(&mut section.separator)?;
-    settings.layout = place.convert(&mut section.fields, |text| with_controls(text).parse())?;
+    settings.layout = place.convert(&mut section.fields, template)?;
     Ok(())
 }
 
 fn framing(section: &mut Section, place: &Place<'_>, settings: &mut Settings) -> Result<()> {
     let mut delimiters = match (
         std::mem::take(&mut settings.framing),
-        place.some_bytes(&mut section.terminator)?,
+        place.convert(&mut section.terminator, |text| {
+            if text.is_empty() {
+                Err("this cannot be empty; remove it".into())
+            } else {
+                mark(text)
+            }
+        })?,
     ) {
         (Framing::Delimited(preset), Some(terminator)) => Delimiters {
             terminator,
@@ -116,7 +173,7 @@ fn framing(section: &mut Section, place: &Place<'_>, settings: &mut Settings) ->
             );
         }
     };
-    if let Some(header) = place.bytes(&mut section.header)? {
+    if let Some(header) = place.convert(&mut section.header, mark)? {
         delimiters.header = header;
     }
     if delimiters.header.len() > delimiters.terminator.len()
@@ -141,7 +198,7 @@ fn conversation(section: &mut Section, place: &Place<'_>, settings: &mut Setting
         )?;
     }
     settings.heartbeat_every = duration(&mut section.heartbeat_ms);
-    settings.reply = place.convert(&mut section.reply, |text| with_controls(text).parse())?;
+    settings.reply = place.convert(&mut section.reply, template)?;
     if settings.reply.is_none() {
         place.refuse(
             &section.deadline_ms,

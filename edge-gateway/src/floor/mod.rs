@@ -28,7 +28,7 @@ use tokio::time::{Instant, timeout_at};
 use self::disk::Disk;
 use self::memory::Memory;
 use self::parcel::{LocalStep, Parcel};
-use self::repeats::{RepeatWindow, Sighting};
+use self::repeats::{Moment, RepeatWindow, Sighting};
 use crate::config::Config;
 use crate::journal::{Journal, Reader, Rider};
 
@@ -210,10 +210,13 @@ impl Floor {
         for read in reads {
             let number = read.parcel(|number| live.parcels.has_details(number));
             let sighting = Sighting::of(number, read.tag(), read.observed.as_deref());
-            let window = &mut live.windows[lane];
+            let (window, at) = (
+                &mut live.windows[lane],
+                Moment::of(tail.clock, read.observed.as_deref(), read.delivery),
+            );
             if let Some((verdict, chute)) = sighting
                 .as_ref()
-                .and_then(|sighting| window.fold(sighting, tail.clock, read.held(), read.resent))
+                .and_then(|sighting| window.fold(sighting, at))
             {
                 witness.decided(Decision {
                     number,
@@ -242,7 +245,7 @@ impl Floor {
                 continue;
             }
             if let Some(sighting) = sighting {
-                live.windows[lane].remember(sighting, (verdict, &chute), tail.clock, read.held());
+                live.windows[lane].remember(sighting, (verdict, &chute), at);
             }
             fact.observed.clone_from(&read.observed);
             (fact.tracking_number, fact.verdict, fact.chute) =

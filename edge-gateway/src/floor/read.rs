@@ -1,9 +1,7 @@
 //! A scan, identified as far as it can be without the replica.
 
-use std::time::Duration;
-
 use compact_str::{CompactString, ToCompactString};
-use hubline_drivers::{Frame, Scan};
+use hubline_drivers::{Delivery, Frame, Scan};
 use hubline_parcel::label::{Labels, Reading};
 use hubline_parcel::{Observed, TrackingNumber};
 
@@ -14,7 +12,7 @@ pub struct Read {
     /// Its scanner's place in the configuration.
     pub lane: usize,
     pub(super) observed: Option<Box<Observed>>,
-    pub(super) resent: bool,
+    pub(super) delivery: Option<Delivery>,
     content: Content,
 }
 
@@ -57,7 +55,7 @@ impl Read {
         Self {
             lane,
             observed: scan.observed,
-            resent: scan.resent,
+            delivery: scan.delivery,
             content,
         }
     }
@@ -105,12 +103,6 @@ impl Read {
             } if !raw.is_empty() => Some(raw),
             _ => None,
         }
-    }
-
-    pub(super) fn held(&self) -> Duration {
-        self.observed
-            .as_deref()
-            .map_or(Duration::ZERO, Observed::held)
     }
 
     /// The reason and the raw bytes that it is recorded with, if it names no parcel.

@@ -1,11 +1,13 @@
-//! A scanner's repeat window: a code that it reads again and again, or resends, is one event. Times are on the
-//! journal's clock, which stands still while the disk is behind. A read that its device held back counts from when it
-//! was made.
+//! A scanner's repeat window: a code that it reads again and again, or resends, is one event.
+//!
+//! Reads that their device has dated are compared by those dates, however late and in whatever order they come. The
+//! others are timed by the journal's clock, which stands still while the disk is behind.
 
 use std::time::Duration;
 
 use compact_str::{CompactString, format_compact};
 use foldhash::HashMap;
+use hubline_drivers::Delivery;
 use hubline_parcel::{Chute, Observed, TrackingNumber, Verdict};
 
 use super::names::{NameId, Names};
@@ -13,15 +15,15 @@ use crate::journal::RESEND_GRACE;
 
 /// At least this many codes are remembered, which no belt reaches within a window.
 const CODES_A_GENERATION: usize = 100_000;
-/// A device that marks a resend as one may send it this long after the original, which covers a broken link.
-const RESENT_WITHIN: Duration = Duration::from_hours(1);
+/// How long after its original a held or resent read may come, which covers a broken link.
+const LATE_WITHIN: Duration = Duration::from_hours(1);
 
 /// What is the same in two reads of one thing.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Sighting(CompactString);
 
 impl Sighting {
-    /// A parcel, or else a tag's hex. Each handheld behind a scanner is a device of its own.
+    /// A parcel, or else a tag's hex. Each handheld or reader behind a scanner is a device of its own.
     pub fn of(
         number: Option<&TrackingNumber>,
         tag: Option<&[u8]>,
@@ -31,12 +33,30 @@ impl Sighting {
             Some(number) => number.as_str().into(),
             None => format_compact!("#{}", tag?.to_ascii_uppercase().escape_ascii()),
         };
-        Some(Self(
-            match observed.and_then(|observed| observed.handheld.as_ref()) {
-                Some(handheld) => format_compact!("{thing}@{handheld}"),
-                None => thing,
-            },
-        ))
+        Some(Self(match observed.and_then(Observed::device) {
+            Some(device) => format_compact!("{thing}@{device}"),
+            None => thing,
+        }))
+    }
+}
+
+/// When a read was made, and what brought it.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    us: i64,
+    by_device_clock: bool,
+    delivery: Option<Delivery>,
+}
+
+impl Moment {
+    pub fn of(now: Duration, observed: Option<&Observed>, delivery: Option<Delivery>) -> Self {
+        let dated = observed.and_then(|observed| observed.device_time);
+        let arrived = || micros(now) - micros(observed.map_or(Duration::ZERO, Observed::held));
+        Self {
+            us: dated.map_or_else(arrived, |time| time.as_micros()),
+            by_device_clock: dated.is_some(),
+            delivery,
+        }
     }
 }
 
@@ -53,9 +73,13 @@ pub struct RepeatWindow {
     chutes: Names<Chute>,
 }
 
+/// A run of reads with no pause as long as the window.
 #[derive(Clone, Copy)]
 struct Seen {
-    at_us: i64,
+    first_us: i64,
+    last_us: i64,
+    by_device_clock: bool,
+    last_message: Option<u16>,
     chute: NameId,
     verdict: Verdict,
 }
@@ -68,7 +92,7 @@ impl RepeatWindow {
     /// `may_lag` is for a device whose reads may be held back, or resent after an outage.
     pub fn new(window: Duration, may_lag: bool) -> Self {
         let memory = if may_lag {
-            window.max(RESENT_WITHIN)
+            window.max(LATE_WITHIN)
         } else {
             window
         };
@@ -97,84 +121,109 @@ impl RepeatWindow {
     }
 
     /// The original's verdict and chute, if this read is a repeat. Each repeat keeps the window open.
-    pub fn fold(
-        &mut self,
-        sighting: &Sighting,
-        now: Duration,
-        held: Duration,
-        resent: bool,
-    ) -> Option<(Verdict, Chute)> {
-        let seen = *self
+    pub fn fold(&mut self, sighting: &Sighting, at: Moment) -> Option<(Verdict, Chute)> {
+        let mut seen = *self
             .newer
             .get(sighting)
             .or_else(|| self.older.get(sighting))?;
-        let at_us = micros(now) - micros(held);
-        if at_us - seen.at_us >= micros(if resent { self.memory } else { self.window }) {
+        let is_resend = !at.by_device_clock
+            && at.delivery.is_some_and(|delivery| {
+                delivery.is_duplicate && Some(delivery.id) == seen.last_message
+            });
+        let after = micros(if is_resend { self.memory } else { self.window });
+        if at.by_device_clock != seen.by_device_clock
+            || at.us <= seen.first_us - micros(self.window)
+            || at.us >= seen.last_us + after
+        {
             return None;
         }
-        self.newer.insert(sighting.clone(), Seen { at_us, ..seen });
+        (seen.first_us, seen.last_us) = (seen.first_us.min(at.us), seen.last_us.max(at.us));
+        seen.last_message = at.delivery.map(|delivery| delivery.id);
+        self.newer.insert(sighting.clone(), seen);
         Some((seen.verdict, self.chutes.name(seen.chute)))
     }
 
-    pub fn remember(
-        &mut self,
-        sighting: Sighting,
-        (verdict, chute): (Verdict, &Chute),
-        now: Duration,
-        held: Duration,
-    ) {
+    fn seen(&mut self, (verdict, chute): (Verdict, &Chute), at: Moment) -> Seen {
+        let last_message = at.delivery.map(|delivery| delivery.id);
+        Seen {
+            first_us: at.us,
+            last_us: at.us,
+            by_device_clock: at.by_device_clock,
+            last_message,
+            chute: self.chutes.id(chute),
+            verdict,
+        }
+    }
+
+    pub fn remember(&mut self, sighting: Sighting, decision: (Verdict, &Chute), at: Moment) {
         if !self.window.is_zero() {
-            self.newer.insert(
-                sighting,
-                Seen {
-                    at_us: micros(now) - micros(held),
-                    chute: self.chutes.id(chute),
-                    verdict,
-                },
-            );
+            let seen = self.seen(decision, at);
+            self.newer.insert(sighting, seen);
         }
     }
 
     /// For restoring from the journal, newest first.
-    pub fn restore(&mut self, sighting: Sighting, decision: (Verdict, &Chute)) {
+    pub fn restore(
+        &mut self,
+        sighting: Sighting,
+        decision: (Verdict, &Chute),
+        observed: Option<&Observed>,
+    ) {
         if !self.newer.contains_key(&sighting) && self.newer.len() < CODES_A_GENERATION {
-            self.remember(sighting, decision, RESEND_GRACE, Duration::ZERO);
+            let mut seen = self.seen(decision, Moment::of(Duration::ZERO, observed, None));
+            if !seen.by_device_clock {
+                (seen.first_us, seen.last_us) = (0, micros(RESEND_GRACE));
+            }
+            self.newer.insert(sighting, seen);
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use hubline_parcel::Timestamp;
+
     use super::*;
 
-    /// Each read of one code is (its second of arrival, seconds held, marked as resent). Says which were folded.
-    fn folded_late(window_seconds: u64, restored: bool, reads: &[(u64, u64, bool)]) -> Vec<bool> {
+    /// Each read of one code has its second of arrival. Says which were folded.
+    fn folded_reads(
+        window_seconds: u64,
+        restored: Option<Observed>,
+        reads: impl IntoIterator<Item = (u64, Observed, Option<Delivery>)>,
+    ) -> Vec<bool> {
         let (sighting, chute) = (Sighting("P1".into()), "7".parse().unwrap());
         let mut window = RepeatWindow::new(Duration::from_secs(window_seconds), true);
-        if restored {
-            window.restore(sighting.clone(), (Verdict::Ok, &chute));
+        if let Some(observed) = restored {
+            window.restore(sighting.clone(), (Verdict::Ok, &chute), Some(&observed));
         }
-        let read = |&(second, held, resent): &(u64, u64, bool)| {
-            let (now, held) = (Duration::from_secs(second), Duration::from_secs(held));
+        let read = |(second, observed, delivery)| {
+            let now = Duration::from_secs(second);
+            let at = Moment::of(now, Some(&observed), delivery);
             window.advance(now);
-            let original = window.fold(&sighting, now, held, resent);
+            let original = window.fold(&sighting, at);
             if original.is_none() {
-                window.remember(sighting.clone(), (Verdict::Ok, &chute), now, held);
+                window.remember(sighting.clone(), (Verdict::Ok, &chute), at);
             }
             original.is_some()
         };
-        reads.iter().map(read).collect()
+        reads.into_iter().map(read).collect()
     }
 
     fn folded(window_seconds: u64, restored: bool, seconds: &[u64]) -> Vec<bool> {
-        folded_late(
+        folded_reads(
             window_seconds,
-            restored,
-            &seconds
+            restored.then(Observed::default),
+            seconds
                 .iter()
-                .map(|&second| (second, 0, false))
-                .collect::<Vec<_>>(),
+                .map(|&second| (second, Observed::default(), None)),
         )
+    }
+
+    fn dated(second: u64) -> Observed {
+        Observed {
+            device_time: Some(Timestamp::MIN + Duration::from_secs(second)),
+            ..Observed::default()
+        }
     }
 
     #[test]
@@ -190,29 +239,62 @@ mod tests {
     fn a_restored_window_waits_for_the_scanner_to_come_back_but_not_for_ever() {
         assert_eq!(folded(5, true, &[34]), [true]);
         assert_eq!(folded(5, true, &[35]), [false]);
-        assert_eq!(folded(5, true, &[1, 6]), [true, false]);
+        assert_eq!(folded(5, true, &[1, 6]), [true, true]);
     }
 
     #[test]
-    fn held_reads_that_arrive_together_are_told_apart_by_their_own_times() {
-        let reads = [
-            (100, 0, false),
-            (700, 598, false),
-            (700, 300, false),
-            (700, 299, false),
-        ];
-        assert_eq!(folded_late(5, false, &reads), [false, true, false, true]);
-    }
-
-    #[test]
-    fn a_marked_resend_is_folded_after_an_outage() {
+    fn held_reads_that_arrive_together_are_told_apart_by_their_ages() {
+        let held = |(second, held_s): (u64, u64)| {
+            (
+                second,
+                Observed {
+                    held_ms: Some(held_s * 1000),
+                    ..Observed::default()
+                },
+                None,
+            )
+        };
+        let reads = [(100, 0), (700, 598), (700, 300), (700, 299), (700, 650)].map(held);
         assert_eq!(
-            folded_late(
-                5,
-                false,
-                &[(100, 0, false), (700, 0, true), (800, 0, false)]
-            ),
-            [false, true, false]
+            folded_reads(5, None, reads),
+            [false, true, false, true, false]
         );
+    }
+
+    #[test]
+    fn dated_reads_are_compared_by_their_dates_in_any_order_and_across_a_restart() {
+        let at_once = |dates: &[u64]| {
+            dates
+                .iter()
+                .map(|&date| (1, dated(date), None))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            folded_reads(5, None, at_once(&[900, 904, 908, 901, 100, 97, 920])),
+            [false, true, true, true, false, true, false]
+        );
+        assert_eq!(
+            folded_reads(5, Some(dated(900)), at_once(&[900, 912])),
+            [true, false]
+        );
+    }
+
+    #[test]
+    fn after_an_outage_only_a_duplicate_of_the_same_message_is_folded() {
+        let message = |(second, id, is_duplicate)| {
+            (
+                second,
+                Observed::default(),
+                Some(Delivery { id, is_duplicate }),
+            )
+        };
+        let reads = [
+            (100, 1, false),
+            (700, 1, true),
+            (800, 2, true),
+            (900, 2, false),
+        ]
+        .map(message);
+        assert_eq!(folded_reads(5, None, reads), [false, true, false, false]);
     }
 }

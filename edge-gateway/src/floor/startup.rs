@@ -93,7 +93,7 @@ pub fn load_repeat_windows(scanners: &[Scanner], journal: &Reader) -> Result<Vec
                     Sighting::of(fact.tracking_number.as_ref(), tag, fact.observed.as_deref())
                 && let Some(decision) = fact.verdict.zip(fact.chute.as_ref())
             {
-                windows[lane].restore(sighting, decision);
+                windows[lane].restore(sighting, decision, fact.observed.as_deref());
             }
         }
         events += chunk.count;

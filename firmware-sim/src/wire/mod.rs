@@ -94,7 +94,8 @@ impl Wire {
                 )
             }
             Self::Listens(listener) => {
-                let not_dialled = |_| io::Error::other("the gateway has not connected");
+                let not_dialled =
+                    |_| io::Error::new(io::ErrorKind::TimedOut, "the gateway has not connected");
                 (
                     timeout(GATEWAY_COMES_WITHIN, listener.accept())
                         .await

@@ -54,7 +54,6 @@ impl Codec for Client {
             match packet {
                 // Every time: the broker may have lost the session, or the topic may have changed.
                 Incoming::ConnAck(None) => {
-                    inbox.connected(now);
                     inbox.send(Outgoing::Subscribe(&topic.0), host);
                     self.ping_at = Some(now.instant + PING_EVERY);
                 }

@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 
 use super::packets::{Incoming, MAX_PACKET_BYTES, Outgoing, Packets, Publish};
 use super::payload::{self, Item};
-use super::{Clocks, Settings};
+use super::{Clocks, Settings, Side};
 use crate::codec::quoted;
-use crate::{Damage, Frame, Host, Notice, Now, Scan};
+use crate::{Damage, Delivery, Frame, Host, Notice, Now, Scan};
+
+const MAX_READER_BYTES: usize = 64;
 
 pub(super) struct Inbox {
     pub packets: Packets,
@@ -20,7 +21,9 @@ pub(super) struct Inbox {
     pub client_id: String,
     pub ended: bool,
     clocks: Clocks,
-    connected_at: Option<Instant>,
+    pub is_connected: bool,
+    /// The port's other scanners, whose logins the device does not have.
+    pub forbidden: Vec<(usize, Arc<Settings>)>,
     /// The last topic, and its place in `scanners`. A device keeps to one.
     last_topic: Option<(Bytes, Option<usize>)>,
     /// QoS 2 messages that have been taken, until the device releases them.
@@ -37,7 +40,8 @@ impl Inbox {
             client_id: String::new(),
             ended: false,
             clocks,
-            connected_at: None,
+            is_connected: false,
+            forbidden: Vec::new(),
             last_topic: None,
             unreleased: HashSet::new(),
             has_scanned: false,
@@ -52,7 +56,11 @@ impl Inbox {
         }
         self.packets.next().unwrap_or_else(|_| {
             host.notice(Notice::Damaged(Damage::Malformed("bytes that are no MQTT packet")));
-            self.give_up("the other side does not speak MQTT; check the port, and that both or neither use TLS".into(), host);
+            let trouble = "the other side does not speak MQTT; check the port, and that both or neither use TLS".into();
+            match self.scanners.first().map(|(_, settings)| &settings.side) {
+                Some(Side::Client { .. }) => self.give_up(trouble, host),
+                _ => self.refuse(trouble, host),
+            }
             None
         })
     }
@@ -66,12 +74,10 @@ impl Inbox {
         host.send(self.packets.write(packet));
     }
 
-    pub fn connected(&mut self, now: Now) {
-        self.connected_at = Some(now.instant);
-    }
-
-    pub fn is_connected(&self) -> bool {
-        self.connected_at.is_some()
+    pub fn refuse(&mut self, reason: String, host: &mut dyn Host) {
+        self.ended = true;
+        host.notice(Notice::Refused(reason));
+        host.notice(Notice::HangUp);
     }
 
     pub fn release(&mut self, id: u16, host: &mut dyn Host) {
@@ -80,6 +86,21 @@ impl Inbox {
     }
 
     pub fn take(&mut self, publish: &Publish, now: Now, host: &mut dyn Host) {
+        // MQTT 3.1.1 has no way to say no but to hang up.
+        let is_for = |(_, settings): &(usize, Arc<Settings>)| {
+            settings
+                .topic
+                .matches(&String::from_utf8_lossy(&publish.topic))
+        };
+        if self.place_of(&publish.topic).is_none() && self.forbidden.iter().any(is_for) {
+            return self.refuse(
+                format!(
+                    "refused a message on {}; give its device that scanner's login",
+                    quoted(&publish.topic)
+                ),
+                host,
+            );
+        }
         let is_new = publish.qos < 2 || self.unreleased.insert(publish.id);
         let was_taken = !is_new || self.deliver(publish, now, host);
         self.acknowledge(publish, was_taken, host);
@@ -127,7 +148,13 @@ impl Inbox {
             return false;
         };
         let (scanner, settings) = &self.scanners[place];
-        let (scanner, resent) = (*scanner, publish.is_duplicate);
+        let (scanner, delivery) = (
+            *scanner,
+            (publish.qos > 0).then_some(Delivery {
+                id: publish.id,
+                is_duplicate: publish.is_duplicate,
+            }),
+        );
         let payload = match &publish.payload {
             Ok(payload) => payload,
             &Err(len) => {
@@ -157,21 +184,19 @@ impl Inbox {
                 device,
             } => {
                 if let Some(shown) = observed.device_time {
-                    let device = format!(
-                        "{}\0{}\0{device}",
-                        self.client_id,
-                        publish.topic.escape_ascii()
+                    let topic = String::from_utf8_lossy(&publish.topic);
+                    let clock = format!("{}\0{topic}\0{device}", self.client_id);
+                    observed.set_held(self.clocks.lock().held(&clock, shown, now));
+                    let name = if device.is_empty() { &topic } else { device };
+                    observed.reader = Some(
+                        name[name
+                            .ceil_char_boundary(name.len().saturating_sub(MAX_READER_BYTES))..]
+                            .into(),
                     );
-                    observed.set_held(self.clocks.lock().held(
-                        &device,
-                        shown,
-                        self.connected_at.unwrap_or(now.instant),
-                        now,
-                    ));
                 }
                 host.scan(Scan {
                     scanner,
-                    resent,
+                    delivery,
                     ..Scan::observed(frame, observed)
                 });
                 self.has_scanned = true;

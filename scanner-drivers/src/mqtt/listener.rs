@@ -27,12 +27,12 @@ impl Listener {
         }
     }
 
-    fn connect(&mut self, connect: Connect, now: Now, host: &mut dyn Host) {
+    fn connect(&mut self, connect: Connect, host: &mut dyn Host) {
         let inbox = &mut self.inbox;
         self.connect_by = None;
-        inbox
-            .scanners
-            .retain(|(_, settings)| match (&settings.side, &connect.login) {
+        (inbox.scanners, inbox.forbidden) = std::mem::take(&mut inbox.scanners)
+            .into_iter()
+            .partition(|(_, settings)| match (&settings.side, &connect.login) {
                 (Side::Listener { login: None }, _) => true,
                 (
                     Side::Listener {
@@ -45,7 +45,7 @@ impl Listener {
         if inbox.scanners.is_empty() {
             inbox.send(Outgoing::BadLogin, host);
             let client = quoted(connect.client_id.as_bytes());
-            return inbox.give_up(
+            return inbox.refuse(
                 format!("refused the client {client}; check its username and password"),
                 host,
             );
@@ -59,7 +59,7 @@ impl Listener {
                 .then(|| hubline_service::secret::generate()[..20].into()),
         };
         inbox.send(accepted, host);
-        inbox.connected(now);
+        inbox.is_connected = true;
         inbox.client_id = connect.client_id;
         self.silence_limit = (connect.keep_alive_s > 0)
             .then(|| Duration::from_millis(u64::from(connect.keep_alive_s) * 1500));
@@ -76,8 +76,8 @@ impl Codec for Listener {
         self.inbox.packets.push(bytes);
         while let Some(packet) = self.inbox.next(host) {
             let inbox = &mut self.inbox;
-            match (packet, inbox.is_connected()) {
-                (Incoming::Connect(connect), false) => self.connect(connect, now, host),
+            match (packet, inbox.is_connected) {
+                (Incoming::Connect(connect), false) => self.connect(connect, host),
                 (Incoming::Publish(publish), true) => inbox.take(&publish, now, host),
                 (Incoming::PubRel(id), true) => inbox.release(id, host),
                 // A reader may wait for its command topic before it publishes.
@@ -94,12 +94,12 @@ impl Codec for Listener {
                 }
                 (Incoming::OtherVersion, _) => {
                     inbox.send(Outgoing::BadVersion, host);
-                    inbox.give_up(
+                    inbox.refuse(
                         "a device speaks another version of MQTT; set it to 3.1.1 or 5".into(),
                         host,
                     );
                 }
-                _ => inbox.give_up("a device sent an MQTT packet out of turn".into(), host),
+                _ => inbox.refuse("a device sent an MQTT packet out of turn".into(), host),
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -11,6 +12,9 @@ use serde_json::Value;
 
 use super::Settings;
 use crate::{Damage, Frame, Measure, Notice};
+
+const MAX_READS: usize = 10_000;
+const OVER_THE_LIMIT: usize = MAX_READS + 1;
 
 /// The `json` table of a scanner: where each thing stands in a message, as JSON pointers.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -35,7 +39,12 @@ impl TryFrom<BTreeMap<String, String>> for Mapping {
             let pointer = if path.starts_with('/') {
                 path
             } else {
-                format!("/{}", path.replace('.', "/"))
+                format!(
+                    "/{}",
+                    path.trim_start_matches(['$', '.'])
+                        .replace(['.', '['], "/")
+                        .replace(']', "")
+                )
             };
             match (name.as_str(), Measure::named(&name)) {
                 ("reads", _) => mapping.reads = Some(pointer),
@@ -59,6 +68,12 @@ impl TryFrom<BTreeMap<String, String>> for Mapping {
         Ok(mapping)
     }
 }
+
+static PLAIN: LazyLock<Mapping> = LazyLock::new(|| Mapping {
+    code: Some("/code".into()),
+    epc: Some("/epc".into()),
+    ..Mapping::default()
+});
 
 pub(super) enum Item<'a> {
     /// `device` is the reader's name for itself, or empty.
@@ -85,7 +100,14 @@ fn text_frame<'a>(text: &'a [u8], settings: &Settings) -> Frame<'a> {
 }
 
 pub(super) fn read(payload: &[u8], settings: &Settings, emit: Emit<'_>) {
-    let payload = payload.trim_ascii();
+    let mut payload = payload
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(payload)
+        .trim_ascii();
+    // A serial bridge passes a scanner's framing on, and a C program its string's end.
+    while let [0 | 2, rest @ ..] | [rest @ .., 0 | 3] = payload {
+        payload = rest.trim_ascii();
+    }
     // Clearing a retained message, and an Impinj reader's status.
     if matches!(payload, b"" | b"connected" | b"connection lost") {
         return emit(Item::Notice(Notice::Ignored));
@@ -95,7 +117,18 @@ pub(super) fn read(payload: &[u8], settings: &Settings, emit: Emit<'_>) {
         return emit(bare(text_frame(payload, settings)));
     }
     // However many of its items are of no use, a message makes one no-read.
-    let mut problem = None;
+    let (mut problem, mut items) = (None, 0);
+    let pass_on = emit;
+    let emit: Emit<'_> = &mut |item| {
+        items += 1;
+        match items {
+            ..=MAX_READS => pass_on(item),
+            OVER_THE_LIMIT => pass_on(bare(Frame::Damaged(Damage::Malformed(
+                "more than 10,000 reads in one message",
+            )))),
+            _ => {}
+        }
+    };
     for message in serde_json::Deserializer::from_slice(payload).into_iter::<Value>() {
         let Ok(message) = message else {
             problem = Some("a message of broken JSON");
@@ -113,13 +146,7 @@ pub(super) fn read(payload: &[u8], settings: &Settings, emit: Emit<'_>) {
                 (Some(mapping), _) => mapped(item, mapping, settings, emit),
                 (None, _) => zebra(item, emit)
                     .or_else(|| impinj(item, emit))
-                    .or_else(|| {
-                        emit(bare(text_frame(
-                            text(item.get("code")?)?.as_bytes(),
-                            settings,
-                        )));
-                        Some(())
-                    }),
+                    .or_else(|| mapped(item, &PLAIN, settings, emit)),
             };
             problem = problem.or(found.is_none().then_some(
                 "JSON in which no code was found; say where it is with the setting json",
@@ -145,13 +172,19 @@ fn number(value: &Value) -> Option<f64> {
         .or_else(|| value.as_str()?.trim().parse().ok())
 }
 
-/// A date with an offset in any usual form, or seconds, milliseconds or microseconds since 1970.
+/// A date in any usual form, or seconds to nanoseconds since 1970. A wrong zone is only a wrong clock.
 fn time(value: &Value) -> Option<Timestamp> {
     let micros = match number(value) {
-        None => return Timestamp::deserialize(value).ok(),
-        Some(seconds @ ..1e11) => seconds * 1e6,
-        Some(millis @ ..1e14) => millis * 1e3,
-        Some(micros) => micros,
+        None => {
+            let in_utc =
+                || Timestamp::deserialize(Value::from(format!("{}Z", value.as_str()?))).ok();
+            return Timestamp::deserialize(value).ok().or_else(in_utc);
+        }
+        Some(seconds @ ..1e10) => seconds * 1e6,
+        Some(millis @ 1e11..1e13) => millis * 1e3,
+        Some(micros @ 1e14..1e16) => micros,
+        Some(nanos @ 1e17..1e19) => nanos / 1e3,
+        Some(_) => return None,
     };
     Some(Timestamp::from_micros(micros as i64))
 }

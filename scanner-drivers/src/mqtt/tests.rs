@@ -171,8 +171,11 @@ fn a_login_opens_only_its_own_scanners_topics() {
         }
         let mut rig = port();
         rig.feed(connect(level, &["r", "bob", "2"]));
+        rig.feed(publish(level, QOS_1, "b", 2, "B"))
+            .take_acknowledgements();
         rig.feed(publish(level, QOS_1, "a", 1, "A"))
-            .feed(publish(level, QOS_1, "b", 2, "B"));
+            .assert_fault("that scanner's login");
+        assert!(rig.has_hung_up() && rig.take_acknowledgements().is_empty());
         assert_eq!((rig.texts(), rig.host.scans[0].scanner), (vec!["B"], 1));
     }
 }
@@ -373,6 +376,7 @@ fn antenna_strength_and_time_are_read_from_each_makers_json() {
         (mapping, &mapped("1735689600250000")),
     ] {
         let expected = Observed {
+            reader: Some("dock/1".into()),
             antenna: Some(2),
             rssi_dbm: Some(-73),
             device_time: Some(Timestamp::from_micros(START_US + 250_000)),
@@ -478,4 +482,25 @@ fn any_split_gives_the_same_transcript() {
         assert_any_split_gives_the_same(dock, &connect(level, &["reader"]), &packets(level));
     }
     assert_any_split_gives_the_same(client, &hex("20 02 00 00"), &packets(4));
+}
+
+#[test]
+fn payloads_as_bridges_and_small_programs_send_them_are_read() {
+    for (mapping, payload, text) in [
+        ("null", "\x02CODE01\x03\0", "CODE01"),
+        ("null", "\u{feff}{\"code\": \"CODE01\"}\0", "CODE01"),
+        ("null", r#"{"epc": "3174"}"#, "epc 3174"),
+        (
+            r#"{"code": "$.reads[0].id"}"#,
+            r#"{"reads": [{"id": "CODE01"}]}"#,
+            "CODE01",
+        ),
+    ] {
+        assert_eq!(heard(mapping, payload).texts(), [text]);
+    }
+    let flood = heard("null", &format!("{:?}", vec!["A"; 20_000]));
+    assert_eq!(
+        flood.texts()[10_000..],
+        ["<more than 10,000 reads in one message>"]
+    );
 }

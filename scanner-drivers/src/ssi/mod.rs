@@ -84,6 +84,8 @@ pub struct Ssi {
 struct Exchange {
     /// The last data packet that was accepted: whether more follows, then its data.
     last: Vec<u8>,
+    /// Later than this, the same bytes are another scan of the same label.
+    resent_by: Option<Instant>,
     symbol: Option<Symbol>,
     check: Check,
     check_at: Option<Instant>,
@@ -152,7 +154,9 @@ impl Exchange {
             host.notice(Notice::Damaged(Damage::Unfinished { len }));
             self.last.clear();
         }
-        if resent && self.last.split_first() == Some((&more, data)) {
+        let may_be_a_copy =
+            self.resent_by.replace(now.instant + RESENT_PACKET_WITHIN) >= Some(now.instant);
+        if resent && may_be_a_copy && self.last.split_first() == Some((&more, data)) {
             if let Some(symbol) = &mut self.symbol {
                 symbol.heard_at = now.instant;
             }

@@ -106,6 +106,11 @@ fn only_a_resend_of_the_last_packet_is_dropped() {
         );
     }
     assert_eq!(rig.texts(), ["A", "A", "B"]);
+    assert_eq!(
+        rig.wait_ms(7000).feed(data(RESENT, "B")).texts().len(),
+        4,
+        "a later scan, whose first try was lost"
+    );
 }
 
 #[test]

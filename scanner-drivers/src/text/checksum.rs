@@ -5,7 +5,7 @@ use super::Delimiters;
 
 /// The `checksum` table of a scanner.
 #[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, such as { kind = \"xor\" }")]
 pub struct Checksum {
     kind: ChecksumKind,
     #[serde(default)]

@@ -48,6 +48,9 @@ const MAX_CODES_A_FRAME: usize = 64;
 const TRIGGER_REST: Duration = Duration::from_millis(100);
 const POLL_WHEN_IDLE: Duration = Duration::from_secs(10);
 
+/// No frame takes this long, even at 1,200 baud.
+const FRAME_ENDS_WITHIN: Duration = Duration::from_secs(10);
+
 /// What a framer found.
 #[derive(Clone, Copy)]
 enum Piece<'a> {
@@ -72,6 +75,7 @@ struct Reader {
     poll_at: Option<Instant>,
     trigger_on_at: Option<Instant>,
     trigger_off_at: Option<Instant>,
+    frame_ends_by: Option<Instant>,
 }
 
 impl Text {
@@ -87,6 +91,7 @@ impl Text {
                 poll_at: None,
                 trigger_on_at: None,
                 trigger_off_at: None,
+                frame_ends_by: None,
             },
         }
     }
@@ -146,6 +151,7 @@ impl Reader {
 
     /// Returns whether it was a result.
     fn take(&mut self, piece: Piece<'_>, host: &mut dyn Host) -> bool {
+        self.frame_ends_by = None;
         let text = match piece {
             Piece::Frame(text) => text,
             Piece::Damaged(Damage::Noise) => {
@@ -274,6 +280,11 @@ impl Codec for Text {
         self.reader
             .take_all(now, host, |take| self.framer.feed(bytes, now, take));
         self.reader.poll_later(now);
+        if self.framer.is_mid_frame() {
+            self.reader
+                .frame_ends_by
+                .get_or_insert(now.instant + FRAME_ENDS_WITHIN);
+        }
         if self.framer.is_binary() && !std::mem::replace(&mut self.reader.binary, true) {
             self.reader.greet(now, host);
         }
@@ -297,12 +308,19 @@ impl Codec for Text {
             reader.poll_at,
             reader.trigger_on_at,
             reader.trigger_off_at,
+            reader.frame_ends_by,
         ])
     }
 
     fn wake(&mut self, now: Now, host: &mut dyn Host) {
         let reader = &mut self.reader;
         reader.take_all(now, host, |take| self.framer.wake(now, take));
+        if is_due(&mut reader.frame_ends_by, now) && self.framer.is_mid_frame() {
+            reader.working = false;
+            host.notice(Notice::Fault(
+                "bytes arrive, but no frame ends; check header, terminator and baud rate".into(),
+            ));
+        }
         if is_due(&mut reader.poll_at, now) {
             reader.command(b"\x02sRN DeviceIdent\x03", host);
             reader.poll_later(now);

@@ -559,3 +559,14 @@ fn any_split_of_cola_gives_the_same_transcript() {
         );
     }
 }
+
+#[test]
+fn bytes_that_no_terminator_ends_are_a_fault_until_one_comes() {
+    let mut rig = rig(delimited("", "\x03"));
+    rig.feed("CODE01\r\n")
+        .wait_ms(6000)
+        .feed("CODE02\r\n")
+        .wait_ms(6000)
+        .assert_fault("no frame ends");
+    assert_eq!(rig.feed("\x03").host.fault(), None);
+}

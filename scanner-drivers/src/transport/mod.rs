@@ -157,10 +157,6 @@ impl Transport {
             tokio::time::sleep(backoff.next_wait()).await;
             self.listener = tcp::listen(address, health).await;
         };
-        let refuse = |health: &Health, reason: String| {
-            health.refused.inc();
-            health.link.report(reason);
-        };
         loop {
             let accepted = listener.accept().await;
             while let Some(ended) = conversations.try_join_next() {
@@ -168,16 +164,15 @@ impl Transport {
             }
             match accepted {
                 Ok((_, peer)) if !allow.admits(peer.ip()) => {
-                    refuse(
-                        health,
-                        format!("refused {}; add it to allow if it is a scanner", peer.ip()),
-                    );
+                    health.refuse(format!(
+                        "refused {}; add it to allow if it is a scanner",
+                        peer.ip()
+                    ));
                 }
                 Ok(_) if conversations.len() >= MAX_CONNECTIONS => {
-                    refuse(
-                        health,
-                        format!("refused a connection past the limit of {MAX_CONNECTIONS}"),
-                    );
+                    health.refuse(format!(
+                        "refused a connection past the limit of {MAX_CONNECTIONS}"
+                    ));
                 }
                 Ok((socket, peer)) => {
                     backoff.reset();
@@ -188,10 +183,10 @@ impl Transport {
                             .await
                             .inspect_err(|cause| {
                                 let remedy = "set it to use TLS and to trust this certificate";
-                                refuse(
-                                    &health,
-                                    format!("no TLS with {}: {cause}; {remedy}", peer.ip()),
-                                );
+                                health.refuse(format!(
+                                    "no TLS with {}: {cause}; {remedy}",
+                                    peer.ip()
+                                ));
                             })?;
                         health.link.clear();
                         counted(converse, connection, health).await
@@ -224,6 +219,9 @@ impl Transport {
                     conversations.spawn(counted(converse.clone(), connection, self.health.clone()));
                     match conversations.join_next().await {
                         Some(Ok(Ok(Ending::HungUp))) => {}
+                        Some(Ok(Err(cause))) if cause.kind() == io::ErrorKind::TimedOut => {
+                            link.report("disconnected: it has lost power or its cable, or it does not read its replies");
+                        }
                         Some(Ok(Err(cause))) => link.report(format!("disconnected: {cause}")),
                         _ => link.report("the other side hung up"),
                     }

@@ -23,6 +23,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_retries(3);
 
 /// Keepalives stop while a reply is unconfirmed, and the system would then go on trying for a quarter of an hour.
+/// That matters only where the gateway dials: a device that dials comes back by itself.
 const UNCONFIRMED_LIMIT: Duration = Duration::from_secs(25);
 
 #[derive(Clone)]
@@ -103,6 +104,9 @@ pub(super) async fn connect(host_and_port: &str) -> Result<TcpStream, String> {
     let cause = match timeout(CONNECT_TIMEOUT, TcpStream::connect(host_and_port)).await {
         // Dialling a closed local port long enough ends in a socket that is connected to itself.
         Ok(Ok(socket)) if socket.local_addr().ok() != socket.peer_addr().ok() => {
+            SockRef::from(&socket)
+                .set_tcp_user_timeout(Some(UNCONFIRMED_LIMIT))
+                .ok();
             return Ok(prepare(socket));
         }
         Ok(Err(cause)) => cause.to_string(),
@@ -117,9 +121,7 @@ pub(super) fn prepare(socket: TcpStream) -> TcpStream {
     // These fail only on a socket that is already closed, which the first read reports.
     socket.set_nodelay(true).ok();
     SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE).ok();
-    SockRef::from(&socket)
-        .set_tcp_user_timeout(Some(UNCONFIRMED_LIMIT))
-        .ok();
+
     socket
 }
 
