@@ -45,6 +45,9 @@ pub struct Sim {
     /// What an MQTT device publishes, unless its scanner has a json table
     #[arg(long, value_enum, default_value_t)]
     payload: Payload,
+    /// How many parcels fill a sorter's chute, which is emptied two seconds later [default: none fills]
+    #[arg(long, value_name = "PARCELS")]
+    chute_capacity: Option<u32>,
     /// The password or token of scanners that ask for one
     #[arg(long)]
     password: Option<String>,
@@ -69,6 +72,7 @@ pub fn model(config: &Config, scanner: &Scanner) -> Result<Model> {
         sends_epc: scanner.sends_epc,
         password: None,
         payload: Payload::default(),
+        chute_capacity: 0,
     })
 }
 
@@ -151,6 +155,7 @@ impl Sim {
             Ok(Model {
                 password: self.password.clone(),
                 payload: self.payload,
+                chute_capacity: self.chute_capacity.unwrap_or(0),
                 ..model(config, scanner)?
             })
         };

@@ -6,9 +6,10 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use hubline_base::{api_keys, hubs};
 use hubline_parcel::{HubCode, Owner};
+use hubline_service::orders::OrderCommand;
 use hubline_service::output::Lines;
 use hubline_service::process::shutdown_on_signal;
-use hubline_tracking::events;
+use hubline_tracking::{events, orders};
 
 use crate::{Config, Daemon, Reach, Store};
 
@@ -31,9 +32,11 @@ enum Command {
     /// Make and revoke API keys
     #[command(subcommand)]
     Key(KeyCommand),
-    /// Load a CSV file
+    /// Load a CSV or XLSX file
     #[command(subcommand)]
     Import(Import),
+    #[command(flatten)]
+    Order(OrderCommand),
     /// Print every event, stream by stream
     Events {
         /// One JSON object a line
@@ -78,9 +81,15 @@ struct ReachArgs {
 
 #[derive(Subcommand)]
 enum Import {
-    /// Columns: tracking_number, origin_hub, destination_hub; optional service_type, postcode, owner, recipient_name,
-    /// recipient_phone, recipient_email, recipient_address
+    /// Columns: tracking_number, origin_hub, destination_hub; optional service_type, postcode, via, weight_kg, length_cm,
+    /// width_cm, height_cm, consignment, owner, recipient_name, recipient_phone, recipient_email, recipient_address
     Shipments { file: PathBuf },
+    /// Send a sort plan to a hub, which uses it as soon as it arrives
+    SortPlan {
+        file: PathBuf,
+        #[arg(long, value_name = "CODE")]
+        hub: HubCode,
+    },
 }
 
 impl Cli {
@@ -101,6 +110,17 @@ impl Cli {
             }
             Command::Import(Import::Shipments { file }) => {
                 out.text(store.import_shipments(&file)?)?
+            }
+            Command::Import(Import::SortPlan { file, hub }) => {
+                out.text(store.import_sort_plan(&hub, &file)?)?
+            }
+            Command::Order(command) => {
+                let (order, parcel, signature) = command.into_parts();
+                let number = store.config.labels.number_in_manifest(&parcel)?;
+                let number = orders::give(database, &number, order, &signature.fact())?;
+                out.text(format_args!(
+                    "Recorded for {number}. Each hub acts on it as soon as it has the link."
+                ))?;
             }
             Command::Events {
                 json,

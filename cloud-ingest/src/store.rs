@@ -6,14 +6,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use hubline_base::api_keys::{self, Reach};
 use hubline_base::{Database, PersonalData, hubs};
-use hubline_parcel::HubCode;
+use hubline_parcel::{HubCode, SortPlan};
 use hubline_service::data_dir::DataDir;
 use hubline_service::now;
 use hubline_service::sqlite::Format;
 use hubline_service::tls::Identity;
 use hubline_sync::JoinToken;
-use hubline_tables::{ShipmentFile, ignored_note};
-use hubline_tracking::Imported;
+use hubline_tables::{ShipmentFile, ignored_note, read_sort_plan, unreachable_note};
+use hubline_tracking::{Imported, documents};
 
 use crate::Config;
 
@@ -63,6 +63,18 @@ impl Store {
 
     pub fn add_key(&self, name: &str, reach: &Reach) -> Result<String> {
         self.database.write(|sql| api_keys::add(sql, name, reach))
+    }
+
+    /// Returns what to tell the user.
+    pub fn import_sort_plan(&self, hub: &HubCode, path: &Path) -> Result<String> {
+        let (rules, ignored) = read_sort_plan(path)?;
+        self.database
+            .write(|sql| documents::post_sort_plan(sql, hub, &rules, now()))?;
+        let (count, unreachable) = (rules.len(), unreachable_note(&SortPlan::new(rules)));
+        Ok(format!(
+            "Rules in the new sort plan for {hub}: {count}.{}{unreachable}",
+            ignored_note(&ignored)
+        ))
     }
 
     /// Returns what to tell the user.

@@ -13,29 +13,75 @@ use tracing::Instrument;
 
 use crate::belt::{self, Lane};
 use crate::config::Config;
+use crate::desk::{Desk, Records};
 use crate::floor::{self, Floor};
-use crate::insight::Insight;
+use crate::insight::{Insight, alerts};
 use crate::uplink::{Downloader, Link, Uploader};
 use crate::web::{self, local_api};
 use crate::{journal, replica};
 
 pub struct Daemon {
     pub board_url: String,
-    shutdown: Shutdown,
-    threads: Vec<JoinHandle<()>>,
+    core: Core,
     servers: JoinSet<()>,
     uploader: Option<tokio::task::JoinHandle<()>>,
+}
+
+/// The journal and the floor: all that it takes to record an event.
+pub struct Core {
+    pub floor: Arc<Floor>,
+    shutdown: Shutdown,
+    threads: Vec<JoinHandle<()>>,
     writer: journal::Writer,
     _lock: DaemonLock,
+}
+
+impl Core {
+    pub fn start(config: Arc<Config>, data: &DataDir, lock: DaemonLock) -> Result<Self> {
+        let longest_window = config
+            .scanners
+            .iter()
+            .map(|scanner| scanner.repeat_window)
+            .max()
+            .unwrap_or_default();
+        let (journal, writer) = journal::start(data, &config.hub, longest_window)?;
+        let ((floor, keeper), shutdown) = (Floor::open(config, data, journal)?, Shutdown::new());
+        let keeping = shutdown.clone();
+        Ok(Self {
+            floor,
+            shutdown,
+            threads: vec![spawn_thread("keeper", move || keeper.run(&keeping))?],
+            writer,
+            _lock: lock,
+        })
+    }
+
+    /// Commits everything.
+    pub async fn stop(self) -> Result<()> {
+        self.shutdown.cancel();
+        self.floor.wake_keeper();
+        blocking(|| {
+            let joined = self.threads.into_iter().try_for_each(JoinHandle::join);
+            self.writer
+                .close()
+                .and(joined.map_err(|_| anyhow!("a thread panicked")))
+        })
+        .await
+    }
 }
 
 /// Checks every file before any is opened for writing, so that a folder from a newer version stays as it is.
 pub fn open_data_dir(config: &Config) -> Result<DataDir> {
     let data = DataDir::create(&config.data_dir)?;
     journal::release_reserve_if_full(&data);
-    [journal::FORMAT, replica::FORMAT, floor::FORMAT]
-        .iter()
-        .try_for_each(|format| format.check(&data))?;
+    [
+        journal::FORMAT,
+        replica::FORMAT,
+        floor::FORMAT,
+        alerts::FORMAT,
+    ]
+    .iter()
+    .try_for_each(|format| format.check(&data))?;
     Ok(data)
 }
 
@@ -53,18 +99,16 @@ impl Daemon {
         let web = Server::bind(config.web_listen.0, identity).await?;
         let local_api = local_api::Listener::bind(&data).await?;
 
-        let longest_window = config
-            .scanners
-            .iter()
-            .map(|scanner| scanner.repeat_window)
-            .max()
-            .unwrap_or_default();
-        let (journal, writer) = journal::start(&data, &config.hub, longest_window)?;
+        let mut core = Core::start(config.clone(), &data, lock)?;
+        let (floor, journal, shutdown) = (
+            core.floor.clone(),
+            core.floor.journal.clone(),
+            core.shutdown.clone(),
+        );
         let streams = journal::Reader::open(&data)?.streams()?;
         let link = Arc::new(Link::new(
             streams.iter().map(|stream| stream.progress).collect(),
         ));
-        let (floor, keeper) = Floor::open(config.clone(), &data, journal.clone())?;
         let lanes = Lane::for_each(&config.scanners);
         let insight = Arc::new(Insight::open(
             config.clone(),
@@ -74,7 +118,7 @@ impl Daemon {
             link.clone(),
         )?);
 
-        let (shutdown, mut servers, mut uploader) = (Shutdown::new(), JoinSet::new(), None);
+        let (mut servers, mut uploader) = (JoinSet::new(), None);
         servers.spawn(journal.clone().watch_for_hangs().in_current_span());
         if let Some(url) = config.cloud.clone() {
             let up = Uploader::new(
@@ -92,44 +136,41 @@ impl Daemon {
                 link,
                 floor: floor.clone(),
             };
-            servers.spawn(down.run().in_current_span());
+            let downloading = shutdown.clone().run_until_cancelled_owned(down.run());
+            servers.spawn(async { _ = downloading.await }.in_current_span());
         }
-        let keeping = shutdown.clone();
         let last_run = streams
             .iter()
             .rev()
             .find_map(|stream| Some(stream.end?.wall));
-        let threads = vec![
-            belt::start(&lanes, floor, &data, last_run, shutdown.clone()).await?,
-            spawn_thread("keeper", move || keeper.run(&keeping))?,
-        ];
+        let (desk, records, watched) = (
+            Desk::open(floor.clone(), &data)?,
+            Records::open(&floor, &data)?,
+            insight.clone(),
+        );
+        core.threads
+            .push(belt::start(&lanes, floor, &data, last_run, shutdown.clone()).await?);
+        core.threads.push(spawn_thread("alerts", move || {
+            alerts::watch(&watched, records, &shutdown)
+        })?);
         let board_url = web.url();
-        servers.spawn(local_api.serve(insight.clone()));
+        servers.spawn(local_api.serve(insight.clone(), desk.into()));
         servers.spawn(web.serve(web::router(insight, cable), web::MAX_CONNECTIONS));
         Ok(Self {
             board_url,
-            shutdown,
-            threads,
+            core,
             servers,
             uploader,
-            writer,
-            _lock: lock,
         })
     }
 
     /// Stops reading, sends the replies that are owed, and commits everything.
     pub async fn stop(mut self) -> Result<()> {
-        self.shutdown.cancel();
+        self.core.shutdown.cancel();
         if let Some(uploader) = self.uploader {
             uploader.await?;
         }
-        let closed = blocking(|| {
-            let joined = self.threads.into_iter().try_for_each(JoinHandle::join);
-            self.writer
-                .close()
-                .and(joined.map_err(|_| anyhow!("a thread panicked")))
-        });
-        let closed = closed.await;
+        let closed = self.core.stop().await;
         self.servers.shutdown().await;
         closed
     }

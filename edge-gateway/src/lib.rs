@@ -1,10 +1,12 @@
 //! The hub gateway. From the bottom up: `journal` and `replica` are what is on disk; `floor` owns live state and
-//! decides; `belt` talks to scanners; `uplink` syncs; `insight`, `web` and `cli` show and command.
+//! decides; `belt` talks to scanners; `uplink` syncs; `desk` takes people's orders; `insight` watches; `web` and `cli`
+//! are the ways in.
 
 mod belt;
 pub mod cli;
 mod config;
 mod daemon;
+mod desk;
 mod floor;
 mod insight;
 mod journal;

@@ -43,6 +43,8 @@ pub struct Model {
     /// Or token.
     pub password: Option<String>,
     pub payload: Payload,
+    /// For a sorter. With 0, no chute fills.
+    pub chute_capacity: u32,
 }
 
 fn tag(code: &str) -> Result<String> {
@@ -186,7 +188,11 @@ impl Device {
             if self.output.hangs_up {
                 return Err(unplugged());
             }
-            if !belt_runs && self.waiting.is_empty() && self.in_flight.is_empty() {
+            if !belt_runs
+                && self.waiting.is_empty()
+                && self.in_flight.is_empty()
+                && !self.firmware.is_busy()
+            {
                 self.firmware.leave(&mut self.output);
                 write(connection, &self.output.bytes).await.ok();
                 self.wire.drain(connection).await;

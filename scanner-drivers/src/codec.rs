@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use hubline_parcel::{Observed, Timestamp, Verdict};
+use hubline_parcel::{Chute, ChuteState, Observed, Timestamp, Verdict};
 
 pub const MAX_FRAME_BYTES: usize = 8 * 1024;
 
@@ -33,6 +33,19 @@ pub enum Frame<'a> {
     NoRead,
     /// A parcel may have passed, and the device will not say so again.
     Damaged(Damage),
+    /// A sorter's word about a chute. The code is empty unless it names the parcel so.
+    Report {
+        what: Report,
+        chute: &'a Chute,
+        code: &'a [u8],
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Report {
+    /// A parcel has gone down it.
+    Diverted,
+    Chute(ChuteState),
 }
 
 impl<'a> Frame<'a> {
@@ -109,8 +122,25 @@ pub struct Answer<'a> {
     pub code: &'a str,
     pub verdict: Verdict,
     pub chute: &'a str,
+    /// Why the chute is not the plan's, or empty.
+    pub reason: &'a str,
+    /// The sorter's own, as it sent it.
+    pub index: &'a str,
+    pub is_to_a_report: bool,
     /// Whether the operator may carry on. A repeat is as good or bad as its original.
     pub is_good: bool,
+}
+
+impl Answer<'_> {
+    pub const OK: Self = Self {
+        code: "",
+        verdict: Verdict::Ok,
+        chute: "",
+        reason: "",
+        index: "",
+        is_to_a_report: false,
+        is_good: true,
+    };
 }
 
 #[derive(Clone, Debug, PartialEq)]

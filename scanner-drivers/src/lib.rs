@@ -19,7 +19,9 @@ pub mod transport;
 
 use std::sync::Arc;
 
-pub use codec::{Answer, Codec, Damage, Delivery, Frame, Host, MAX_FRAME_BYTES, Notice, Now, Scan};
+pub use codec::{
+    Answer, Codec, Damage, Delivery, Frame, Host, MAX_FRAME_BYTES, Notice, Now, Report, Scan,
+};
 pub use health::{Health, State};
 pub use measure::Measure;
 pub use secrets::{Password, Secret};
@@ -41,6 +43,20 @@ impl Driver {
     /// Whether its reads may come long after they were made.
     pub fn may_lag(&self) -> bool {
         matches!(self, Self::Llrp(_) | Self::Mqtt(_) | Self::Http(_))
+    }
+
+    /// Whether the device hears what was decided, and not only that it was recorded.
+    pub fn tells(&self) -> bool {
+        match self {
+            Self::Text(settings) => settings.reply.is_some(),
+            Self::Hid(settings) => settings.layout.is_none(),
+            Self::Ssi | Self::Http(_) => true,
+            Self::Llrp(_) | Self::Mqtt(_) => false,
+        }
+    }
+
+    pub fn has_reports(&self) -> bool {
+        matches!(self, Self::Text(settings) if !settings.reports.is_empty())
     }
 
     pub fn name(&self) -> &'static str {

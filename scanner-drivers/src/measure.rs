@@ -27,10 +27,10 @@ impl Measure {
         };
         let &(symbol, unit) = units.iter().find(|(symbol, _)| *symbol == unit)?;
         let field: fn(&mut Observed) -> &mut Option<u32> = match quantity {
-            "weight" => |observed| &mut observed.weight_g,
-            "length" => |observed| &mut observed.length_mm,
-            "width" => |observed| &mut observed.width_mm,
-            "height" => |observed| &mut observed.height_mm,
+            "weight" => |observed| &mut observed.measures.weight_g,
+            "length" => |observed| &mut observed.measures.length_mm,
+            "width" => |observed| &mut observed.measures.width_mm,
+            "height" => |observed| &mut observed.measures.height_mm,
             _ => return None,
         };
         Some(Self {

@@ -69,6 +69,7 @@ impl<C: Codec> Rig<C> {
                 verdict,
                 chute: "7",
                 is_good,
+                ..Answer::OK
             },
             &mut reply,
         );

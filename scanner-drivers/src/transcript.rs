@@ -69,6 +69,9 @@ impl Host for Transcript {
                     .collect::<Vec<_>>()
                     .join(" + "),
                 Frame::Epc(hex) => format!("epc {}", escaped(hex)),
+                Frame::Report { what, chute, code } => {
+                    format!("<{what:?} {chute}>{}", escaped(code))
+                }
                 Frame::NoRead => "<no read>".into(),
                 Frame::Damaged(damage) => format!("<{damage}>"),
             },

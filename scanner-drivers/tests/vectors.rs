@@ -276,6 +276,7 @@ fn a_real_hid_pos_descriptor_gives_the_published_offsets_and_beeps() {
                 verdict: Verdict::Ok,
                 chute: "",
                 is_good,
+                ..Answer::OK
             },
             &mut beeps,
         );

@@ -71,7 +71,8 @@ impl DemoHub {
             devices.push(Device::new(model(&config, scanner)?, Faults::none()).await?);
         }
         hubline_gateway::enrol(&config, &token).await?;
-        hubline_gateway::cli::import_sort_plan(&config, &folder.join("sort-plan.csv")).await?;
+        hubline_gateway::cli::import_sort_plan(&config, &folder.join("sort-plan.csv"), false)
+            .await?;
 
         let (mut conveyor, mut tasks) = (Conveyor::default(), JoinSet::new());
         for (station, device) in STATIONS.into_iter().zip(devices) {

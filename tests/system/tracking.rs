@@ -32,7 +32,8 @@ fn an_import_can_be_tracked_at_once_and_doing_it_twice_adds_nothing() {
     );
     let expected = json!({
         "tracking_number": "1Z999AA10123456784", "current_status": "created", "current_location": null,
-        "estimated_delivery": null, "origin_hub": "A", "destination_hub": "C", "service_type": null, "events": null,
+        "estimated_delivery": null,
+            "container": null, "returning": false, "declared": {}, "measured": {}, "origin_hub": "A", "destination_hub": "C", "service_type": null, "events": null,
         "recipient": { "name": "Test Recipient", "phone": "+490000002" },
     });
     assert_eq!(shipment, expected);

@@ -35,6 +35,26 @@ CREATE TABLE parcel (
 CREATE INDEX parcel_held ON parcel (change) WHERE held = 1;
 CREATE INDEX parcel_expiry ON parcel (listed_until_us) WHERE listed_until_us IS NOT NULL;
 
+-- A label that was put on a parcel later. Events under either number are the parcel's.
+CREATE TABLE label (
+    label TEXT PRIMARY KEY,
+    original TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX label_of_parcel ON label (original);
+
+-- Sort plans and manifests on their way to a hub. They are numbered along with the changes of parcels.
+CREATE TABLE document (
+    change BIGINT PRIMARY KEY,
+    hub TEXT NOT NULL,
+    name TEXT NOT NULL,
+    part BIGINT NOT NULL,
+    parts BIGINT NOT NULL,
+    json TEXT NOT NULL,
+    listed_until_us BIGINT
+);
+CREATE INDEX document_of_hub ON document (hub, change);
+CREATE INDEX document_expiry ON document (listed_until_us) WHERE listed_until_us IS NOT NULL;
+
 -- A random token for each transaction that changed parcels, under its last change. A store that is restored from a
 -- backup gives the same numbers again, but other tokens.
 CREATE TABLE change_commit (

@@ -9,15 +9,15 @@ use axum::routing::get;
 use axum::{Json, Router};
 use hubline_base::{Database, PersonalData, Problem, Recipient, Sql, api_keys};
 use hubline_parcel::label::Labels;
-use hubline_parcel::{Happening, Shipment};
+use hubline_parcel::{Happening, Measures, Shipment, TrackingNumber};
 use hubline_service::http::bearer;
 use hubline_service::process::blocking;
 use serde::Serialize;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{OpenApi, ToSchema};
 
-use crate::events;
 use crate::import::recipient_of;
+use crate::{events, labels};
 
 #[derive(Clone)]
 pub struct Api {
@@ -39,6 +39,19 @@ struct Tracking {
     origin_hub: Option<String>,
     destination_hub: Option<String>,
     service_type: Option<String>,
+    /// It is on its way back to the sender.
+    returning: bool,
+    /// The bag or trailer that it is in, or has left in.
+    container: Option<String>,
+    /// While it is held: `caught`, `missed` if it has left in `container`, or `waiting` for its next scan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hold_outcome: Option<&'static str>,
+    /// Any of `weight_g`, `length_mm`, `width_mm` and `height_mm`.
+    #[schema(value_type = std::collections::BTreeMap<String, u32>)]
+    declared: Measures,
+    /// The same, from the latest valid measurement.
+    #[schema(value_type = std::collections::BTreeMap<String, u32>)]
+    measured: Measures,
     /// Any of `name`, `phone`, `email` and `address`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
@@ -114,8 +127,9 @@ impl Api {
             ));
         };
         // Another shipper's shipment looks like none at all.
-        let visible = |number| {
-            let shipment = Shipment::fold(events::of_parcel(sql, number)?);
+        let visible = |label: &TrackingNumber| {
+            let number = labels::original_of(sql, label)?.unwrap_or_else(|| label.clone());
+            let shipment = Shipment::fold(events::of_parcel(sql, &number)?);
             anyhow::Ok(
                 shipment
                     .filter(|shipment| reach.includes(shipment.owner.as_ref()))
@@ -142,6 +156,11 @@ impl Api {
         Ok(Tracking {
             tracking_number: number.to_string(),
             current_status: shipment.state.shown_status(),
+            hold_outcome: shipment.state.hold_outcome(),
+            returning: shipment.state.flags.returning,
+            container: written(shipment.state.container),
+            declared: details.declared,
+            measured: shipment.state.measured,
             current_location: written(shipment.state.location),
             estimated_delivery: None,
             origin_hub: written(details.origin_hub),

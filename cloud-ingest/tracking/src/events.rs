@@ -62,9 +62,10 @@ pub(crate) fn insert(sql: &Sql<'_>, events: Vec<Event>, now: Timestamp) -> Resul
     Ok(new)
 }
 
-/// Those of every shipment that has had this number, in no order.
+/// Those of every shipment that has had this number, and those under its later labels, in no order.
 pub(crate) fn of_parcel(sql: &Sql<'_>, number: &TrackingNumber) -> Result<Vec<Event>> {
-    let select = "SELECT stream, seq, hub, occurred_us, time_uncertain, record FROM event WHERE tracking_number = ?1";
+    let select = "SELECT stream, seq, hub, occurred_us, time_uncertain, record FROM event
+                  WHERE tracking_number IN (SELECT ?1 UNION ALL SELECT label FROM label WHERE original = ?1)";
     sql.all(select, values![number.as_str()], read)
 }
 

@@ -6,9 +6,10 @@ use hubline_parcel::HubCode;
 use hubline_sync::messages::{Change, ChangeCursor, Down, DownAnswer, MAX_PAGE_ROWS};
 use hubline_sync::{MAX_BATCH_BYTES, ReplicaRow};
 
+use crate::documents;
 use crate::parcels::head;
 
-/// The next page for a hub. No route is known yet, so every parcel goes to every hub.
+/// The next page for a hub. Every parcel goes to every hub, so that one which strays can be sent on.
 pub fn page(sql: &Sql<'_>, hub: &HubCode, request: &Down) -> Result<DownAnswer> {
     let ChangeCursor { commit, token, .. } = request.cursor;
     let vouch = "SELECT 1 FROM change_commit WHERE last_change = ?1 AND token = ?2";
@@ -26,6 +27,26 @@ pub fn page(sql: &Sql<'_>, hub: &HubCode, request: &Down) -> Result<DownAnswer> 
         }
     };
     let limit = i64::from(request.max_rows.clamp(1, MAX_PAGE_ROWS));
+    let documents = documents::after(
+        sql,
+        hub,
+        cursor.documents_after,
+        MAX_BATCH_BYTES * limit as usize / MAX_PAGE_ROWS as usize,
+    )?;
+    cursor.documents_after = documents.last().map_or(commit, |(change, _)| *change);
+    if !documents.is_empty() {
+        let documents = documents
+            .into_iter()
+            .map(|(_, document)| document)
+            .collect();
+        return Ok(DownAnswer {
+            documents,
+            changes: Vec::new(),
+            cursor,
+            starts_snapshot,
+            caught_up: false,
+        });
+    }
     let read = |select, after: i64| {
         sql.all(select, values![after, limit], |row| {
             Ok((row.int(0)?, change_for(hub, &row)?))
@@ -42,13 +63,15 @@ pub fn page(sql: &Sql<'_>, hub: &HubCode, request: &Down) -> Result<DownAnswer> 
     } else {
         Vec::new()
     };
-    let (rows, place) = if holds.is_empty() {
+    let has_holds = !holds.is_empty();
+    let (rows, place) = if !has_holds {
         (read(any, cursor.after)?, &mut cursor.after)
     } else {
         (holds, &mut cursor.holds_after)
     };
 
-    let (mut changes, mut bytes) = (Vec::new(), 0);
+    let (mut changes, mut bytes, is_last_page) =
+        (Vec::new(), 0, !has_holds && (rows.len() as i64) < limit);
     for (number, change) in rows {
         bytes += change.tracking_number.len() + change.row.as_ref().map_or(0, Vec::len);
         if bytes > MAX_BATCH_BYTES {
@@ -57,7 +80,12 @@ pub fn page(sql: &Sql<'_>, hub: &HubCode, request: &Down) -> Result<DownAnswer> 
         *place = number;
         changes.push(change);
     }
+    // The changes that remain were documents.
+    if is_last_page && bytes <= MAX_BATCH_BYTES {
+        cursor.after = commit;
+    }
     Ok(DownAnswer {
+        documents: Vec::new(),
         changes,
         cursor,
         starts_snapshot,

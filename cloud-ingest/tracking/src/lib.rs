@@ -1,9 +1,12 @@
 //! Parcels in the store: projected from the event log, imported from files, fed to hubs and served by the API.
 
 pub mod api;
+pub mod documents;
 pub mod events;
 pub mod feed;
 mod import;
+mod labels;
+pub mod orders;
 pub mod parcels;
 pub mod projector;
 

@@ -1,23 +1,26 @@
 //! Keeps each parcel's latest row. Every change renumbers the row. Numbers are given inside the writing transaction,
 //! and writers take turns, so they are committed in order.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hubline_base::{Sql, values};
 use hubline_parcel::{
-    Event, EventId, EventType, HubCode, SILENCE_LIMIT, Shipment, Timestamp, TrackingNumber,
+    Event, EventId, EventType, HubCode, REUSE_AFTER_ENDING, SILENCE_LIMIT, Shipment, Timestamp,
+    TrackingNumber,
 };
 use hubline_service::secret;
 use hubline_sync::ReplicaRow;
 
-use crate::events;
+use crate::{documents, events, labels};
 
 const ENDED_STAYS_FOR: Duration = Duration::from_hours(7 * 24);
 /// A hub that has been away for longer takes a new snapshot.
 const TOKENS_STAY_FOR: Duration = Duration::from_hours(14 * 24);
 /// The latest would do, but a hub restored from a backup knows only its earlier streams.
 const STREAMS_NAMED_A_HUB: usize = 4;
+const EARLIER_STREAMS_NAMED: usize = 16;
 const EXPIRED_A_ROUND: i64 = 2000;
 
 #[derive(Debug, PartialEq)]
@@ -42,12 +45,34 @@ impl Folded {
             events.last()?.occurred_at
         };
         let (hubs, folded) = last_folded(&events, []);
-        let Shipment { details, state, .. } = Shipment::fold(events)?;
+        let stamps: Vec<_> = events
+            .iter()
+            .filter(|event| event.location.is_some())
+            .map(|event| (event.occurred_at, event.id))
+            .collect();
+        let Shipment {
+            details,
+            state,
+            history,
+            ..
+        } = Shipment::fold(events)?;
+        // Anything that long before this shipment began is not merely voided.
+        let began = history.first()?.event.occurred_at;
+        let earlier = stamps
+            .iter()
+            .rev()
+            .filter(|(at, _)| began.since(*at) >= REUSE_AFTER_ENDING)
+            .map(|(_, id)| *id);
+        let mut of_earlier_shipments: Vec<_> = earlier.collect();
+        of_earlier_shipments.dedup_by_key(|id| id.stream);
+        of_earlier_shipments.truncate(EARLIER_STREAMS_NAMED);
         Some(Self {
             row: ReplicaRow {
                 details,
                 state,
                 folded,
+                of_earlier_shipments,
+                stands_for: None,
             },
             hubs,
             through,
@@ -64,7 +89,14 @@ impl Folded {
         } = self;
         for event in &new {
             let is_next_scan = event.occurred_at > through
-                && event.fact.event_type.is_hub_move()
+                && (event.fact.event_type.is_hub_move()
+                    || matches!(
+                        event.fact.event_type,
+                        EventType::Divert
+                            | EventType::Measure
+                            | EventType::Pack
+                            | EventType::Unpack
+                    ))
                 && !event.fact.test;
             if !is_next_scan || row.state.is_over_at(event.occurred_at) {
                 return None;
@@ -82,6 +114,17 @@ impl Folded {
             hubs,
             through: new.last()?.occurred_at,
         })
+    }
+
+    fn label(original: TrackingNumber, now: Timestamp) -> Self {
+        Self {
+            row: ReplicaRow {
+                stands_for: Some(original),
+                ..ReplicaRow::new(None, now)
+            },
+            hubs: Vec::new(),
+            through: Timestamp::MAX,
+        }
     }
 
     fn listed_until(&self) -> Timestamp {
@@ -126,7 +169,20 @@ pub fn head(sql: &Sql<'_>) -> Result<(i64, i64)> {
         .context("change_commit is empty")
 }
 
-fn fold(sql: &Sql<'_>, number: &TrackingNumber, new: Vec<Event>) -> Result<Option<Folded>> {
+pub(crate) fn commit(sql: &Sql<'_>, last_change: i64, now: Timestamp) -> Result<()> {
+    sql.execute(
+        "INSERT INTO change_commit VALUES (?1, ?2, ?3)",
+        values![last_change, secret::random_tag(), now],
+    )
+    .map(drop)
+}
+
+fn fold(
+    sql: &Sql<'_>,
+    number: &TrackingNumber,
+    new: Vec<Event>,
+    now: Timestamp,
+) -> Result<Option<Folded>> {
     let select =
         "SELECT replica_row, folded_hubs, folded_through_us FROM parcel WHERE tracking_number = ?1";
     let stored = sql.first(select, values![number.as_str()], |row| {
@@ -144,9 +200,24 @@ fn fold(sql: &Sql<'_>, number: &TrackingNumber, new: Vec<Event>) -> Result<Optio
             through: Timestamp::from_micros(row.int(2)?),
         }))
     })?;
-    let Some(stored) = stored else {
-        return Ok(Folded::of(new));
+    let is_relabelled = new.iter().any(|event| event.fact.annex().label.is_some());
+    let stored = match stored {
+        None if !new.is_empty() && !is_relabelled => return Ok(Folded::of(new)),
+        stored => stored.flatten(),
     };
+    let is_label = stored
+        .as_ref()
+        .is_none_or(|stored| stored.row.stands_for.is_some())
+        || new.is_empty();
+    if is_label
+        && let Some(original) = labels::original_of(sql, number)?
+        && !labels::free_if_reused(sql, number, &original, &new)?
+    {
+        let since = stored
+            .filter(|stored| stored.row.stands_for.is_some())
+            .map_or(now, |stored| stored.row.state.since);
+        return Ok(Some(Folded::label(original, since)));
+    }
     match stored.and_then(|stored| stored.extended(new)) {
         Some(folded) => Ok(Some(folded)),
         None => Ok(Folded::of(events::of_parcel(sql, number)?)),
@@ -161,11 +232,19 @@ pub(crate) fn update(
 ) -> Result<()> {
     let (first, _) = head(sql)?;
     let mut change = first;
-    for (number, new) in parcels {
+    let mut parcels: VecDeque<_> = parcels.into_iter().collect();
+    while let Some((number, new)) = parcels.pop_front() {
         change += 1;
         let upsert = "INSERT INTO parcel VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (tracking_number) DO UPDATE
                       SET change = ?1, held = ?3, replica_row = ?4, folded_hubs = ?5, folded_through_us = ?6, listed_until_us = ?7";
-        match fold(sql, &number, new)?.filter(|folded| folded.listed_until() > now) {
+        let folded = fold(sql, &number, new, now)?;
+        // What was recorded under a label belongs to its parcel.
+        parcels.extend(
+            folded
+                .iter()
+                .filter_map(|folded| Some((folded.row.stands_for.clone()?, Vec::new()))),
+        );
+        match folded.filter(|folded| folded.listed_until() > now) {
             Some(folded) => {
                 let (held, row) = (folded.row.state.flags.is_held(), folded.row.encode());
                 let hubs = folded
@@ -197,10 +276,7 @@ pub(crate) fn update(
         };
     }
     if change > first {
-        sql.execute(
-            "INSERT INTO change_commit VALUES (?1, ?2, ?3)",
-            values![change, secret::random_tag(), now],
-        )?;
+        commit(sql, change, now)?;
     }
     Ok(())
 }
@@ -213,6 +289,7 @@ pub fn expire(sql: &Sql<'_>, now: Timestamp) -> Result<bool> {
     })?;
     let more = expired.len() as i64 == EXPIRED_A_ROUND;
     update(sql, expired, now)?;
+    documents::expire(sql, now)?;
     let forgotten = sql.execute(
         "DELETE FROM change_commit WHERE at_us < ?1 AND last_change < ?2
          AND last_change IN (SELECT last_change FROM change_commit WHERE last_change > 0 ORDER BY last_change LIMIT ?3)",
@@ -234,7 +311,7 @@ mod tests {
     fn histories() -> impl Strategy<Value = Vec<Event>> {
         let types = select(
             &[
-                Arrive, Sort, Depart, Dispatch, Arrive, Depart, Arrive, Depart, Create, Deliver,
+                Arrive, Sort, Depart, Dispatch, Arrive, Pack, Divert, Depart, Create, Deliver,
                 Hold, Void,
             ][..],
         );

@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use hubline_base::{Database, Sql, values};
 use hubline_log::{Delivery, EventLog, Offset};
-use hubline_parcel::{Event, Timestamp};
+use hubline_parcel::{Event, EventType, Timestamp};
 use hubline_service::now;
 use hubline_service::process::{Shutdown, Trouble};
 use hubline_sync::Outcome;
 use prometheus_client::metrics::counter::Counter;
 
-use crate::{events, parcels};
+use crate::{documents, events, labels, parcels};
 
 #[derive(Clone, Default)]
 pub struct Counts {
@@ -85,7 +85,25 @@ pub(crate) fn project(sql: &Sql<'_>, events: Vec<Event>, now: Timestamp) -> Resu
     let new = events::insert(sql, events, now)?;
     let count = new.len() as u64;
     let mut by_parcel = BTreeMap::<_, Vec<_>>::new();
+    let mut new_labels = Vec::new();
     for event in new {
+        let (fact, annex) = (&event.fact, event.fact.annex());
+        match (
+            fact.event_type,
+            &annex.manifest,
+            fact.tracking_number.as_ref().zip(annex.label.as_ref()),
+        ) {
+            _ if fact.test => {}
+            (EventType::Manifest, Some(manifest), _) => {
+                documents::post_manifest(sql, &event, manifest, now)?
+            }
+            (EventType::Relabel, _, Some((number, label)))
+                if labels::add(sql, number, label, &event)? =>
+            {
+                new_labels.push((label.clone(), Vec::new()))
+            }
+            _ => {}
+        }
         if let Some(number) = event.fact.tracking_number.clone() {
             by_parcel
                 .entry(number)
@@ -93,6 +111,6 @@ pub(crate) fn project(sql: &Sql<'_>, events: Vec<Event>, now: Timestamp) -> Resu
                 .push(event);
         }
     }
-    parcels::update(sql, by_parcel, now)?;
+    parcels::update(sql, by_parcel.into_iter().chain(new_labels), now)?;
     Ok(count)
 }

@@ -1,7 +1,7 @@
 //! Events, and the JSON that the command line and Kafka show them in.
 
 use std::fmt;
-use std::str::FromStr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use compact_str::CompactString;
@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::word::words;
 use crate::{
-    Chute, Details, DeviceId, HubCode, Observed, Owner, Timestamp, TrackingNumber, UnknownWord,
+    Annex, Chute, ChuteReason, Details, DeviceId, EventId, HubCode, Measures, Observed, Owner,
+    StreamId, Timestamp, TrackingNumber,
 };
 
 words! {
@@ -34,6 +35,12 @@ words! {
         Cancel = 18 "cancel",
         Relabel = 19 "relabel",
         Void = 20 "void",
+        Open = 21 "open",
+        Seal = 22 "seal",
+        Manifest = 23 "manifest",
+        Unload = 24 "unload",
+        Close = 25 "close",
+        SetChute = 26 "set_chute",
     }
 }
 
@@ -55,88 +62,6 @@ words! {
         Intercept = 2 "intercept",
     }
 }
-
-/// Names one run of a gateway, or one import. Random, so that a restored or cloned disk cannot repeat it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StreamId(pub [u8; 16]);
-
-/// An event's identity everywhere. Written as `STREAM-SEQ`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct EventId {
-    pub stream: StreamId,
-    pub seq: u64,
-}
-
-impl fmt::Display for StreamId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", u128::from_be_bytes(self.0))
-    }
-}
-
-impl FromStr for StreamId {
-    type Err = UnknownWord;
-
-    fn from_str(text: &str) -> Result<Self, UnknownWord> {
-        let bytes = hex::FromHex::from_hex(text).map_err(|_| UnknownWord {
-            kind: "stream",
-            found: text.into(),
-        })?;
-        Ok(Self(bytes))
-    }
-}
-
-impl TryFrom<&[u8]> for StreamId {
-    type Error = UnknownWord;
-
-    fn try_from(bytes: &[u8]) -> Result<Self, UnknownWord> {
-        let wrong_length = |_| UnknownWord {
-            kind: "stream",
-            found: format!("of {} bytes", bytes.len()),
-        };
-        bytes.try_into().map(Self).map_err(wrong_length)
-    }
-}
-
-impl fmt::Display for EventId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.stream, self.seq)
-    }
-}
-
-impl FromStr for EventId {
-    type Err = UnknownWord;
-
-    fn from_str(text: &str) -> Result<Self, UnknownWord> {
-        text.split_once('-')
-            .and_then(|(stream, seq)| {
-                Some(Self {
-                    stream: stream.parse().ok()?,
-                    seq: seq.parse().ok()?,
-                })
-            })
-            .ok_or_else(|| UnknownWord {
-                kind: "event id",
-                found: text.into(),
-            })
-    }
-}
-
-macro_rules! serde_as_text {
-    ($($name:ident),+) => {$(
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-            }
-        }
-    )+};
-}
-serde_as_text!(StreamId, EventId);
 
 /// What happened, as its source recorded it. The subject is the parcel if there is a tracking number, else the
 /// container if there is one, else the device.
@@ -177,6 +102,25 @@ pub struct Fact {
     pub owner: Option<Owner>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed: Option<Box<Observed>>,
+    /// The hub's sort plan at the decision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan_version: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chute_reason: Option<ChuteReason>,
+    /// The parcel is off its planned route.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub missorted: bool,
+    /// Which time in a row it passes this sorter, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lap: Option<u32>,
+    #[serde(flatten, deserialize_with = "annex_if_any")]
+    pub annex: Option<Box<Annex>>,
+}
+
+fn annex_if_any<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Box<Annex>>, D::Error> {
+    Annex::deserialize(deserializer).map(Annex::boxed)
 }
 
 mod raw_hex {
@@ -217,7 +161,35 @@ impl Fact {
             details: None,
             owner: None,
             observed: None,
+            plan_version: None,
+            chute_reason: None,
+            missorted: false,
+            lap: None,
+            annex: None,
         }
+    }
+
+    pub fn annex(&self) -> &Annex {
+        static EMPTY: LazyLock<Annex> = LazyLock::new(Annex::default);
+        self.annex.as_deref().unwrap_or_else(|| &EMPTY)
+    }
+
+    pub fn annex_mut(&mut self) -> &mut Annex {
+        self.annex.get_or_insert_default()
+    }
+
+    /// The figures that attach to the parcel: those of a valid measurement.
+    pub fn measured(&self) -> Measures {
+        let is_valid = || {
+            self.annex()
+                .measurement
+                .is_some_and(|measurement| measurement.valid)
+        };
+        self.observed
+            .as_ref()
+            .filter(|_| is_valid())
+            .map(|observed| observed.measures)
+            .unwrap_or_default()
     }
 
     /// How long before it was recorded it happened.
@@ -241,6 +213,15 @@ impl Fact {
                 "a parcel and its details"
             }
             EventType::Hold | EventType::Release if self.hold.is_none() => "the kind of hold",
+            EventType::Manifest
+                if self
+                    .annex()
+                    .manifest
+                    .as_ref()
+                    .is_none_or(|manifest| manifest.part >= manifest.parts) =>
+            {
+                "a part of a manifest"
+            }
             EventType::Void
                 if self.voids.is_none() || self.operator.is_none() || self.reason.is_none() =>
             {
@@ -315,6 +296,7 @@ impl fmt::Display for Event {
             fact.event_type.as_str(),
             fact.tracking_number
                 .as_ref()
+                .or(fact.container.as_ref())
                 .map_or("-", TrackingNumber::as_str),
             fact.verdict.map_or("-", Verdict::as_str),
         )

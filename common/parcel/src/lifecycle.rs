@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use crate::word::words;
-use crate::{EventType, HoldKind, HubCode, Timestamp, Verdict};
+use crate::{
+    ChuteReason, EventType, Fact, HoldKind, HubCode, Measures, Timestamp, TrackingNumber, Verdict,
+};
 
 /// Carriers reuse numbers: an event this long after an ending starts a new shipment.
-const REUSE_AFTER_ENDING: Duration = Duration::from_hours(60 * 24);
+pub const REUSE_AFTER_ENDING: Duration = Duration::from_hours(60 * 24);
 /// So does an event after this much silence.
 pub const SILENCE_LIMIT: Duration = Duration::from_hours(365 * 24);
 
@@ -81,6 +83,14 @@ impl Flags {
     }
 }
 
+words! {
+    /// How a hold has turned out so far. A parcel that was missed can still be caught at its next hub.
+    Catch as "outcome of a hold" {
+        Caught = 1 "caught",
+        Missed = 2 "missed",
+    }
+}
+
 /// The part of an event that the lifecycle looks at.
 #[derive(Clone, Copy, Debug)]
 pub struct Step<'a> {
@@ -88,6 +98,24 @@ pub struct Step<'a> {
     pub hold: Option<HoldKind>,
     pub hub: Option<&'a HubCode>,
     pub at: Timestamp,
+    pub container: Option<&'a TrackingNumber>,
+    /// The hub had the parcel in hand, and took it aside for its hold.
+    pub stopped: bool,
+    pub measured: Measures,
+}
+
+impl Fact {
+    pub fn step<'a>(&'a self, hub: Option<&'a HubCode>, at: Timestamp) -> Step<'a> {
+        Step {
+            event_type: self.event_type,
+            hold: self.hold,
+            hub,
+            at,
+            container: self.container.as_ref(),
+            stopped: self.chute_reason == Some(ChuteReason::Held),
+            measured: self.measured(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,6 +125,11 @@ pub struct State {
     pub location: Option<HubCode>,
     /// The time of the ending, or of the latest event until there is one.
     pub since: Timestamp,
+    /// What it is packed in, or has left in.
+    pub container: Option<TrackingNumber>,
+    /// Only while it is held.
+    pub catch: Option<Catch>,
+    pub measured: Measures,
 }
 
 impl State {
@@ -106,6 +139,9 @@ impl State {
             flags: Flags::default(),
             location: None,
             since,
+            container: None,
+            catch: None,
+            measured: Measures::default(),
         }
     }
 
@@ -135,11 +171,19 @@ impl State {
         }
     }
 
+    /// `None` unless it is held.
+    pub fn hold_outcome(&self) -> Option<&'static str> {
+        self.flags
+            .is_held()
+            .then(|| self.catch.map_or("waiting", Catch::as_str))
+    }
+
     /// Folds one step in. The result is `Ok`, `Repeat`, `Conflict` or `Gap`.
     pub fn apply(&mut self, step: Step<'_>, origin: Option<&HubCode>) -> Verdict {
         if !self.status.is_ending() {
             self.since = self.since.max(step.at);
         }
+        let was_held = self.flags.is_held();
         let verdict = match self.status_after(step, origin) {
             Some(next) => self.move_to(next, step),
             None => {
@@ -150,7 +194,34 @@ impl State {
         if step.event_type.shows_location() && step.hub.is_some() {
             self.location = step.hub.cloned();
         }
+        self.measured = self.measured.updated(step.measured);
+        self.follow_container(step);
+        self.follow_hold(step, was_held);
         verdict
+    }
+
+    fn follow_container(&mut self, step: Step<'_>) {
+        match step.event_type {
+            EventType::Arrive | EventType::Unpack => self.container = None,
+            // A refused `pack` names no container, and leaves the parcel where it was.
+            EventType::Pack if step.container.is_none() => {}
+            EventType::Pack | EventType::Sort | EventType::Depart | EventType::Dispatch => {
+                self.container = step.container.cloned()
+            }
+            _ => {}
+        }
+    }
+
+    fn follow_hold(&mut self, step: Step<'_>, was_held: bool) {
+        let has_left = self.status.is_ending()
+            || matches!(self.status, Status::InTransit | Status::OutForDelivery);
+        self.catch = match () {
+            () if !self.flags.is_held() => None,
+            () if !was_held => has_left.then_some(Catch::Missed),
+            () if step.stopped => Some(Catch::Caught),
+            () if step.event_type.leaves() => Some(Catch::Missed),
+            () => self.catch,
+        };
     }
 
     fn status_after(&self, step: Step<'_>, origin: Option<&HubCode>) -> Option<Status> {
@@ -172,14 +243,10 @@ impl State {
 
     fn move_to(&mut self, next: Status, step: Step<'_>) -> Verdict {
         let same_hub = step.hub.is_none() || step.hub == self.location.as_ref();
-        let leaves = matches!(
-            step.event_type,
-            EventType::Depart | EventType::Dispatch | EventType::Deliver
-        );
         if next == self.status && same_hub {
             return Verdict::Repeat;
         }
-        if self.status.is_ending() || (leaves && self.flags.is_held()) {
+        if self.status.is_ending() || (step.event_type.leaves() && self.flags.is_held()) {
             return Verdict::Conflict;
         }
         let legal = MOVES.iter().any(|&(from, to, when)| {
@@ -213,8 +280,12 @@ impl State {
 }
 
 impl EventType {
+    pub fn leaves(self) -> bool {
+        matches!(self, Self::Depart | Self::Dispatch | Self::Deliver)
+    }
+
     /// Whether the parcel was in hand. A hold can be entered at any desk, and says nothing of where the parcel is.
-    fn shows_location(self) -> bool {
+    pub fn shows_location(self) -> bool {
         use EventType::*;
         self.is_hub_move()
             || matches!(
@@ -223,8 +294,7 @@ impl EventType {
             )
     }
 
-    /// The scans that move a parcel through a hub. Each sets the status outright, so of several in a row only the
-    /// last of each type can matter.
+    /// The scans that move a parcel through a hub.
     pub fn is_hub_move(self) -> bool {
         matches!(
             self,
@@ -245,12 +315,11 @@ mod tests {
         let mut state = State::new(Timestamp::MIN);
         for (index, &(event_type, hub, verdict, status)) in steps.iter().enumerate() {
             let hub = hub.parse().ok();
-            let step = Step {
-                event_type,
+            let fact = Fact {
                 hold: Some(HoldKind::Customs),
-                hub: hub.as_ref(),
-                at: Timestamp::MIN,
+                ..Fact::new(event_type, Timestamp::MIN)
             };
+            let step = fact.step(hub.as_ref(), Timestamp::MIN);
             assert_eq!(
                 (state.apply(step, Some(&origin)), state.shown_status()),
                 (verdict, status),
@@ -322,5 +391,45 @@ mod tests {
             (Dispatch, "A", Ok, "out_for_delivery"),
             (Deliver, "", Ok, "returned"),
         ]);
+    }
+
+    #[test]
+    fn a_hold_is_missed_with_its_trailer_until_a_hub_stops_the_parcel() {
+        let outcome = |steps: &[(EventType, bool)]| {
+            let mut state = State::new(Timestamp::MIN);
+            for &(event_type, stopped) in steps {
+                let fact = Fact {
+                    hold: Some(HoldKind::Intercept),
+                    container: "T1".parse().ok().filter(|_| event_type == Depart),
+                    chute_reason: stopped.then_some(ChuteReason::Held),
+                    ..Fact::new(event_type, Timestamp::MIN)
+                };
+                state.apply(fact.step(None, Timestamp::MIN), None);
+            }
+            (state.catch, state.container.is_some())
+        };
+        let (hold, depart) = ((Hold, false), (Depart, false));
+        assert_eq!(
+            outcome(&[(Arrive, false), hold, (Sort, false)]),
+            (None, false)
+        );
+        assert_eq!(
+            outcome(&[depart, hold]),
+            (Some(Catch::Missed), true),
+            "it came too late"
+        );
+        assert_eq!(
+            outcome(&[hold, depart]),
+            (Some(Catch::Missed), true),
+            "the hub had not heard of it"
+        );
+        assert_eq!(
+            outcome(&[hold, depart, (Arrive, true)]),
+            (Some(Catch::Caught), false)
+        );
+        assert_eq!(
+            outcome(&[hold, (Sort, true), (Release, false)]),
+            (None, false)
+        );
     }
 }

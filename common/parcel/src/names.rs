@@ -73,6 +73,27 @@ name! {
 }
 name! { Postcode: "postcode", 16 "Latin letters and digits", squeezed, |c| c.is_ascii_alphanumeric() }
 
+name! { Consignment: "consignment number", 40 "letters, digits, spaces and - _ . / :", upper, is_sign_char }
+name! { Seal: "seal number", 40 "letters, digits, spaces and - _ . / :", upper, is_sign_char }
+name! { Operator: "name of an operator", 64 "any printable characters", trimmed, |c| !c.is_control() }
+name! {
+    /// Why someone acted. Unlike the other names it may hold markup, and must be escaped.
+    Note: "reason", 500 "any printable characters on one line", trimmed, |c| !c.is_control()
+}
+
+impl Chute {
+    /// A sorter's `007` is a plan's `7`.
+    pub fn unpadded(&self) -> &str {
+        let zeros = self.0.len() - self.0.trim_start_matches('0').len();
+        let is_padded = zeros > 0 && self.0.bytes().all(|byte| byte.is_ascii_digit());
+        &self.0[if is_padded {
+            zeros.min(self.0.len() - 1)
+        } else {
+            0
+        }..]
+    }
+}
+
 fn is_code_char(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '-' | '_')
 }

@@ -1,8 +1,9 @@
 use std::time::Duration;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceId, Timestamp};
+use crate::{DeviceId, Measures, Timestamp};
 
 /// A scan that claims to be older than this comes from a wrong clock.
 pub const MAX_HELD: Duration = Duration::from_hours(30 * 24);
@@ -11,14 +12,14 @@ pub const MAX_HELD: Duration = Duration::from_hours(30 * 24);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Observed {
+    #[serde(flatten)]
+    pub measures: Measures,
+    /// What the device itself says of its measures, if it says anything.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub weight_g: Option<u32>,
+    pub valid: Option<bool>,
+    /// A sorter's own name for the parcel's place on the belt.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub length_mm: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub width_mm: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub height_mm: Option<u32>,
+    pub index: Option<CompactString>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub antenna: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -23,12 +23,7 @@ pub struct Happening {
 
 impl Event {
     pub fn step(&self) -> Step<'_> {
-        Step {
-            event_type: self.fact.event_type,
-            hold: self.fact.hold,
-            hub: self.location.as_ref(),
-            at: self.occurred_at,
-        }
+        self.fact.step(self.location.as_ref(), self.occurred_at)
     }
 }
 

@@ -37,9 +37,19 @@ macro_rules! words {
             }
         }
 
+        impl std::str::FromStr for $name {
+            type Err = $crate::UnknownWord;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let known = Self::ALL.iter().find(|word| word.as_str().eq_ignore_ascii_case(&text.replace('-', "_")));
+                let found = || format!("{text:?}; use {}", [$($word),+].join(", "));
+                known.copied().ok_or_else(|| $crate::UnknownWord { kind: $kind, found: found() })
+            }
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(self.as_str())
+                f.pad(self.as_str())
             }
         }
     };

@@ -4,6 +4,7 @@ pub mod config;
 pub mod data_dir;
 pub mod http;
 pub mod labels;
+pub mod orders;
 pub mod output;
 pub mod process;
 pub mod secret;

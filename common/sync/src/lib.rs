@@ -10,7 +10,7 @@ mod batch;
 mod clock;
 mod envelope;
 pub mod messages;
-mod record;
+pub mod record;
 mod replica_row;
 mod sequencer;
 mod token;

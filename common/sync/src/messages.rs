@@ -58,6 +58,9 @@ pub struct ChangeCursor {
     pub commit: i64,
     #[prost(int64, tag = "4")]
     pub token: i64,
+    /// Documents go before everything.
+    #[prost(int64, tag = "5")]
+    pub documents_after: i64,
 }
 
 #[derive(Clone, Message)]
@@ -80,8 +83,30 @@ pub struct Change {
     pub row: Option<Vec<u8>>,
 }
 
+/// A part of something that is meant for one hub. It counts once all its parts have come.
+#[derive(Clone, Message)]
+pub struct Document {
+    /// [`PLAN`] or [`MANIFEST`], and what tells it from the others.
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// From 0.
+    #[prost(uint32, tag = "2")]
+    pub part: u32,
+    #[prost(uint32, tag = "3")]
+    pub parts: u32,
+    #[prost(string, tag = "4")]
+    pub json: String,
+}
+
+/// Each part is a list of rules.
+pub const PLAN: &str = "plan/";
+/// Each part is a part of a manifest.
+pub const MANIFEST: &str = "manifest/";
+
 #[derive(Clone, Message)]
 pub struct DownAnswer {
+    #[prost(message, repeated, tag = "5")]
+    pub documents: Vec<Document>,
     #[prost(message, repeated, tag = "1")]
     pub changes: Vec<Change>,
     #[prost(message, required, tag = "2")]

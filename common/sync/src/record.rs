@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use hubline_parcel::{Details, Fact, Observed, Timestamp};
+use hubline_parcel::{Details, Fact, Measures, Observed, Timestamp};
 use prost::Message;
 
 /// A fact, and how far into its run it was recorded, by the monotonic clock.
@@ -60,10 +60,21 @@ struct Record {
     owner: String,
     #[prost(message, optional, boxed, tag = "17")]
     observed: Option<Box<ObservedRecord>>,
+    #[prost(uint32, tag = "18")]
+    plan_version: u32,
+    #[prost(uint32, tag = "19")]
+    chute_reason: u32,
+    #[prost(bool, tag = "20")]
+    missorted: bool,
+    #[prost(uint32, tag = "21")]
+    lap: u32,
+    /// As JSON: few events have one.
+    #[prost(bytes = "vec", tag = "22")]
+    annex: Vec<u8>,
 }
 
-#[derive(Message)]
-struct ObservedRecord {
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct MeasuresRecord {
     #[prost(uint32, optional, tag = "1")]
     weight_g: Option<u32>,
     #[prost(uint32, optional, tag = "2")]
@@ -72,6 +83,48 @@ struct ObservedRecord {
     width_mm: Option<u32>,
     #[prost(uint32, optional, tag = "4")]
     height_mm: Option<u32>,
+}
+
+impl MeasuresRecord {
+    pub fn new(measures: Measures) -> Option<Self> {
+        let Measures {
+            weight_g,
+            length_mm,
+            width_mm,
+            height_mm,
+        } = measures;
+        (!measures.is_empty()).then_some(Self {
+            weight_g,
+            length_mm,
+            width_mm,
+            height_mm,
+        })
+    }
+
+    pub fn parse(record: Option<Self>) -> Measures {
+        let Self {
+            weight_g,
+            length_mm,
+            width_mm,
+            height_mm,
+        } = record.unwrap_or_default();
+        Measures {
+            weight_g,
+            length_mm,
+            width_mm,
+            height_mm,
+        }
+    }
+}
+
+#[derive(Message)]
+struct ObservedRecord {
+    #[prost(message, optional, tag = "1")]
+    measures: Option<MeasuresRecord>,
+    #[prost(bool, optional, tag = "2")]
+    valid: Option<bool>,
+    #[prost(string, tag = "3")]
+    index: String,
     #[prost(uint32, optional, tag = "5")]
     antenna: Option<u32>,
     #[prost(sint32, optional, tag = "6")]
@@ -98,13 +151,19 @@ pub(crate) struct DetailsRecord {
     service_type: String,
     #[prost(string, tag = "4")]
     postcode: String,
+    #[prost(string, tag = "5")]
+    via: String,
+    #[prost(message, optional, tag = "6")]
+    declared: Option<MeasuresRecord>,
+    #[prost(string, tag = "7")]
+    consignment: String,
 }
 
-pub(crate) fn text(name: Option<impl Display>) -> String {
+pub fn text(name: Option<impl Display>) -> String {
     name.map(|name| name.to_string()).unwrap_or_default()
 }
 
-pub(crate) fn name<T: FromStr<Err: Display>>(text: &str) -> Result<Option<T>, BadRecord> {
+pub fn name<T: FromStr<Err: Display>>(text: &str) -> Result<Option<T>, BadRecord> {
     if text.is_empty() {
         Ok(None)
     } else {
@@ -112,7 +171,7 @@ pub(crate) fn name<T: FromStr<Err: Display>>(text: &str) -> Result<Option<T>, Ba
     }
 }
 
-fn word<T: TryFrom<u32, Error: Display>>(number: u32) -> Result<Option<T>, BadRecord> {
+pub fn word<T: TryFrom<u32, Error: Display>>(number: u32) -> Result<Option<T>, BadRecord> {
     if number == 0 {
         Ok(None)
     } else {
@@ -127,6 +186,9 @@ impl DetailsRecord {
             destination_hub: text(details.destination_hub.as_ref()),
             service_type: text(details.service_type.as_ref()),
             postcode: text(details.postcode.as_ref()),
+            via: text(details.via.as_ref()),
+            declared: MeasuresRecord::new(details.declared),
+            consignment: text(details.consignment.as_ref()),
         }
     }
 
@@ -136,6 +198,9 @@ impl DetailsRecord {
             destination_hub: name(&self.destination_hub)?,
             service_type: name(&self.service_type)?,
             postcode: name(&self.postcode)?,
+            via: name(&self.via)?,
+            declared: MeasuresRecord::parse(self.declared),
+            consignment: name(&self.consignment)?,
         })
     }
 }
@@ -143,10 +208,9 @@ impl DetailsRecord {
 impl ObservedRecord {
     fn new(observed: &Observed) -> Box<Self> {
         Box::new(Self {
-            weight_g: observed.weight_g,
-            length_mm: observed.length_mm,
-            width_mm: observed.width_mm,
-            height_mm: observed.height_mm,
+            measures: MeasuresRecord::new(observed.measures),
+            valid: observed.valid,
+            index: text(observed.index.as_ref()),
             antenna: observed.antenna,
             rssi_dbm: observed.rssi_dbm,
             held_ms: observed.held_ms,
@@ -159,10 +223,9 @@ impl ObservedRecord {
 
     fn parse(&self) -> Result<Box<Observed>, BadRecord> {
         Ok(Box::new(Observed {
-            weight_g: self.weight_g,
-            length_mm: self.length_mm,
-            width_mm: self.width_mm,
-            height_mm: self.height_mm,
+            measures: MeasuresRecord::parse(self.measures),
+            valid: self.valid,
+            index: name(&self.index)?,
             antenna: self.antenna,
             rssi_dbm: self.rssi_dbm,
             held_ms: self.held_ms,
@@ -185,7 +248,13 @@ impl RecordWriter {
         record.event_type = fact.event_type as u32;
         record.verdict = fact.verdict.map_or(0, |verdict| verdict as u32);
         record.hold = fact.hold.map_or(0, |hold| hold as u32);
-        record.test = fact.test;
+        (record.test, record.missorted) = (fact.test, fact.missorted);
+        (record.plan_version, record.lap) = (fact.plan_version.unwrap_or(0), fact.lap.unwrap_or(0));
+        record.chute_reason = fact.chute_reason.map_or(0, |reason| reason as u32);
+        record.annex.clear();
+        if let Some(annex) = &fact.annex {
+            serde_json::to_writer(&mut record.annex, annex).expect("an annex is plain data");
+        }
         record.elapsed_us = elapsed.as_micros() as u64;
         record.wall_start_ms =
             fact.recorded_at.as_micros() / 1000 - (record.elapsed_us / 1000) as i64;
@@ -253,6 +322,14 @@ impl Entry {
                 .as_deref()
                 .map(ObservedRecord::parse)
                 .transpose()?,
+            plan_version: word(record.plan_version)?,
+            chute_reason: word(record.chute_reason)?,
+            missorted: record.missorted,
+            lap: word(record.lap)?,
+            annex: (!record.annex.is_empty())
+                .then(|| serde_json::from_slice(&record.annex))
+                .transpose()
+                .map_err(bad)?,
         };
         fact.check().map_err(bad)?;
         Ok(Self {
@@ -288,12 +365,18 @@ impl<'a> Iterator for Records<'a> {
 
 #[cfg(test)]
 mod tests {
-    use hubline_parcel::{EventId, EventType, HoldKind, StreamId, Verdict};
+    use hubline_parcel::{Annex, ChuteReason, EventId, EventType, HoldKind, StreamId, Verdict};
 
     use super::*;
 
     #[test]
     fn every_field_survives() {
+        let measures = Measures {
+            weight_g: Some(1),
+            length_mm: Some(2),
+            width_mm: Some(3),
+            height_mm: Some(4),
+        };
         let fact = Fact {
             event_type: EventType::Void,
             tracking_number: "P1".parse().ok(),
@@ -316,13 +399,15 @@ mod tests {
                 destination_hub: "B".parse().ok(),
                 service_type: "express".parse().ok(),
                 postcode: "01067".parse().ok(),
+                via: "direct".parse().ok(),
+                declared: measures,
+                consignment: "C1".parse().ok(),
             })),
             owner: "acme".parse().ok(),
             observed: Some(Box::new(Observed {
-                weight_g: Some(1),
-                length_mm: Some(2),
-                width_mm: Some(3),
-                height_mm: Some(4),
+                measures,
+                valid: Some(false),
+                index: Some("0042".into()),
                 antenna: Some(0),
                 rssi_dbm: Some(-70),
                 device_time: Some(Timestamp::from_micros(5)),
@@ -331,6 +416,15 @@ mod tests {
                 handheld: "gun-1".parse().ok(),
                 sequence: Some(0),
             })),
+            plan_version: Some(3),
+            chute_reason: Some(ChuteReason::Held),
+            missorted: true,
+            lap: Some(2),
+            annex: Annex {
+                label: "P2".parse().ok(),
+                ..Annex::default()
+            }
+            .boxed(),
         };
         let bare = Fact {
             device_id: fact.device_id.clone(),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use hubline_parcel::label::Labels;
-use hubline_parcel::{Details, Owner, TrackingNumber};
+use hubline_parcel::{Details, Measures, Owner, TrackingNumber};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::table::{Columns, Row, Table};
@@ -20,6 +20,12 @@ const COLUMNS: Columns = Columns {
         "destination_hub",
         "service_type",
         "postcode",
+        "via",
+        "weight_kg",
+        "length_cm",
+        "width_cm",
+        "height_cm",
+        "consignment",
         "owner",
         "recipient_name",
         "recipient_phone",
@@ -100,17 +106,19 @@ impl<'a> ShipmentFile<'a> {
     }
 }
 
-fn parse(row: &Row<'_>, labels: &Labels) -> Result<ShipmentRow> {
-    let tracking_number = row
+pub(crate) fn tracking_number(row: &Row<'_>, labels: &Labels) -> Result<TrackingNumber> {
+    let number = row
         .parsed("tracking_number", |text| labels.number_in_manifest(text))?
         .context("tracking_number is empty")?;
     ensure!(
-        tracking_number
-            .as_str()
-            .bytes()
-            .any(|byte| byte.is_ascii_digit()),
-        "tracking_number: {tracking_number} has no digit; remove totals and notes from the table"
+        number.as_str().bytes().any(|byte| byte.is_ascii_digit()),
+        "tracking_number: {number} has no digit; remove totals and notes from the table"
     );
+    Ok(number)
+}
+
+fn parse(row: &Row<'_>, labels: &Labels) -> Result<ShipmentRow> {
+    let tracking_number = tracking_number(row, labels)?;
     let mut recipient = Vec::new();
     for column in COLUMNS.names {
         if let Some(field) = column.strip_prefix(RECIPIENT_PREFIX)
@@ -123,11 +131,22 @@ fn parse(row: &Row<'_>, labels: &Labels) -> Result<ShipmentRow> {
             recipient.push((field, text.nfc().collect()));
         }
     }
+    // Systems write 0 for what nobody has weighed.
+    let declared =
+        |column, per_unit| anyhow::Ok(row.amount(column, per_unit)?.filter(|&amount| amount > 0));
     let details = Details {
         origin_hub: row.optional("origin_hub")?,
         destination_hub: row.optional("destination_hub")?,
         service_type: row.optional("service_type")?,
         postcode: row.optional("postcode")?,
+        via: row.optional("via")?,
+        consignment: row.optional("consignment")?,
+        declared: Measures {
+            weight_g: declared("weight_kg", 1000.0)?,
+            length_mm: declared("length_cm", 10.0)?,
+            width_mm: declared("width_cm", 10.0)?,
+            height_mm: declared("height_cm", 10.0)?,
+        },
     };
     Ok(ShipmentRow {
         tracking_number,
@@ -218,7 +237,7 @@ mod tests {
                 "tracking_number,origin_hub,destination_hub\nP1,A,B\nP1,A,B\np 1,A,C\n",
                 "line 4: an earlier row",
             ),
-            ("PK\x03\x04\x14", "save the sheet as CSV"),
+            ("PK\x03\x04\x14", "cannot read this as a workbook"),
             (
                 "tracking_number,origin_hub\nP1,A\n",
                 "no column named destination_hub",

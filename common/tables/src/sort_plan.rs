@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::Result;
-use hubline_parcel::{Chute, PostcodeRange, Rule};
+use anyhow::{Result, ensure};
+use hubline_parcel::{Chute, PostcodeRange, Rule, SortPlan, Span, Unreachable};
 
 use crate::table::{Columns, Row, Table, whole_number};
 
@@ -16,16 +16,69 @@ const COLUMNS: Columns = Columns {
         "postcode_from",
         "postcode_to",
         "service_type",
+        "next_hub",
+        "weight_from_kg",
+        "weight_to_kg",
+        "size_from_cm",
+        "size_to_cm",
+        "overflow_chute",
     ],
     required: 1,
 };
+
+/// How many of the columns nearly every plan has.
+const USUAL_COLUMNS: usize = 5;
+const MAX_NAMED_UNREACHABLE: usize = 20;
+
+/// The column that an unknown one may be meant for. An absent condition matches anything, so a misspelt one would send
+/// every parcel down the first chute.
+fn meant(table: &Table, unknown: &str) -> Option<&'static str> {
+    let (usual, others) = COLUMNS.names.split_at(USUAL_COLUMNS);
+    let resembles = |name: &&&str| unknown.to_lowercase().contains(&name[..4]);
+    others
+        .iter()
+        .filter(resembles)
+        .chain(usual)
+        .copied()
+        .find(|name| !table.has(name))
+}
+
+/// Lines to end an import's report with.
+pub fn unreachable_note(plan: &SortPlan) -> String {
+    let mut unreachable = plan.unreachable();
+    let note = |found: Unreachable<'_>| {
+        let lines: Vec<_> = found
+            .behind
+            .iter()
+            .take(MAX_NAMED_UNREACHABLE)
+            .map(|rule| rule.line.to_string())
+            .collect();
+        format!(
+            "\nWarning: line {} can never match; its parcels are taken by line {}.",
+            found.rule.line,
+            lines.join(", ")
+        )
+    };
+    let notes: String = unreachable
+        .by_ref()
+        .take(MAX_NAMED_UNREACHABLE)
+        .map(note)
+        .collect();
+    if unreachable.next().is_some() {
+        notes + "\nThere are more such lines."
+    } else {
+        notes
+    }
+}
 
 /// The rules, and the names of the columns that were not used.
 pub fn read_sort_plan(path: &Path) -> Result<(Vec<Rule>, Vec<String>)> {
     let table = Table::open(path, &COLUMNS)?;
     let ignored = table.ignored_columns();
-    // An absent condition matches anything, so a misspelt one would send every parcel down the first chute.
-    if let (Some(unknown), Some(absent)) = (ignored.first(), table.absent_column()) {
+    if let Some((unknown, absent)) = ignored
+        .iter()
+        .find_map(|unknown| Some((unknown, meant(&table, unknown)?)))
+    {
         return Err(table.error(format!(
             "there is a column {unknown:?} and none named {absent}; correct the name, or add an empty {absent} column"
         )));
@@ -44,26 +97,59 @@ pub fn read_sort_plan(path: &Path) -> Result<(Vec<Rule>, Vec<String>)> {
             table.error("no rules, so every parcel would be rejected; the plan in use stays")
         );
     }
-    // Chutes may well be named 1.0 and 1.1. But if all end in .0, an export has made decimals of 1 and 2.
-    let whole: Option<Vec<Chute>> = rules
-        .iter()
-        .map(|rule| whole_number(rule.chute.as_str())?.parse().ok())
-        .collect();
-    for (rule, chute) in rules.iter_mut().zip(whole.unwrap_or_default()) {
-        rule.chute = chute;
-    }
+    let lines = table.lines_of(rules.iter().map(|rule| rule.line))?;
+    rules
+        .iter_mut()
+        .zip(lines)
+        .for_each(|(rule, line)| rule.line = line);
+    restore_whole_numbers(rules.iter_mut().map(|rule| &mut rule.chute).collect());
+    restore_whole_numbers(
+        rules
+            .iter_mut()
+            .flat_map(|rule| &mut rule.overflow_chute)
+            .collect(),
+    );
     Ok((rules, ignored))
 }
 
+/// Chutes may well be named 1.0 and 1.1. But if all end in .0, an export has made decimals of 1 and 2.
+fn restore_whole_numbers(chutes: Vec<&mut Chute>) {
+    let whole: Option<Vec<Chute>> = chutes
+        .iter()
+        .map(|chute| whole_number(chute.as_str())?.parse().ok())
+        .collect();
+    chutes
+        .into_iter()
+        .zip(whole.unwrap_or_default())
+        .for_each(|(chute, whole)| *chute = whole);
+}
+
+/// For now, a rule's line is where its row starts.
 fn parse(row: &Row<'_>) -> Result<Rule> {
+    let span = |from: &str, to: &str, per_unit| {
+        let span = Span {
+            from: row.amount(from, per_unit)?,
+            to: row.amount(to, per_unit)?,
+        };
+        ensure!(
+            span.to.is_none() || span.from <= span.to,
+            "{from} is above {to}"
+        );
+        Ok(span)
+    };
     Ok(Rule {
+        line: row.start(),
+        next_hub: row.optional("next_hub")?,
         destination_hub: row.optional("destination_hub")?,
         postcodes: PostcodeRange::new(
             row.optional("postcode_from")?,
             row.optional("postcode_to")?,
         )?,
         service_type: row.optional("service_type")?,
+        weight_g: span("weight_from_kg", "weight_to_kg", 1000.0)?,
+        size_mm: span("size_from_cm", "size_to_cm", 10.0)?,
         chute: row.required("chute")?,
+        overflow_chute: row.optional("overflow_chute")?,
     })
 }
 
@@ -93,6 +179,11 @@ mod tests {
         let with_note =
             "destination_hub,postcode_from,postcode_to,service_type,chute,note\nBER,,,,1,north\n";
         assert_eq!(chutes(with_note).unwrap(), "1");
+        assert!(
+            chutes(&with_note.replace("note", "Max weight"))
+                .unwrap_err()
+                .contains("none named weight_from_kg")
+        );
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Finds the header of a CSV file, and walks its rows.
+//! Finds the header of a CSV file or a sheet, and walks its rows.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -13,6 +13,10 @@ use csv::StringRecord;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use unicode_normalization::UnicodeNormalization;
 
+use crate::workbook;
+
+const WORKBOOK: &[u8] = b"PK\x03\x04";
+const OLD_WORKBOOK: &[u8] = b"\xd0\xcf\x11\xe0";
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_ROWS_ABOVE_HEADER: usize = 50;
 const HEADER_SEARCH_BYTES: u64 = 256 * 1024;
@@ -73,18 +77,55 @@ impl Table {
                 file.metadata()?.is_file(),
                 "not a regular file; it is read twice, so save it first"
             );
-            let decoder = decoder_for(&file)?;
-            let mut table = Self {
-                path: path.into(),
-                file,
-                decoder,
-                columns,
-                header: Header::default(),
+            let mut start = Vec::new();
+            (&file).take(4).read_to_end(&mut start)?;
+            ensure!(
+                start != OLD_WORKBOOK,
+                "this is an old or a locked workbook; save it as XLSX with no password, or as CSV"
+            );
+            if start != WORKBOOK {
+                (&file).rewind()?;
+                return Self::of_text(path, decoder_for(&file)?, file, columns);
+            }
+            let as_table = |(name, text)| {
+                (
+                    name,
+                    Self::of_text(path, DecodeReaderBytesBuilder::new(), text, columns),
+                )
             };
-            table.header = table.find_header()?;
-            Ok(table)
+            let (mut tables, others): (Vec<_>, Vec<_>) = workbook::sheets(&file)?
+                .into_iter()
+                .map(as_table)
+                .partition(|(_, table)| table.is_ok());
+            let names: Vec<_> = tables.iter().map(|(name, _)| name).collect();
+            ensure!(
+                names.len() < 2,
+                "the sheets {names:?} each have such a table; hide or remove all but one"
+            );
+            tables
+                .pop()
+                .or(others.into_iter().next())
+                .context("the workbook has no sheet")?
+                .1
         };
         open().with_context(|| path.display().to_string())
+    }
+
+    fn of_text(
+        path: &Path,
+        decoder: DecodeReaderBytesBuilder,
+        file: File,
+        columns: &'static Columns,
+    ) -> Result<Self> {
+        let mut table = Self {
+            path: path.into(),
+            file,
+            decoder,
+            columns,
+            header: Header::default(),
+        };
+        table.header = table.find_header()?;
+        Ok(table)
     }
 
     fn text(&self) -> Result<DecodeReaderBytes<&File, Vec<u8>>> {
@@ -99,10 +140,6 @@ impl Table {
             .take(HEADER_SEARCH_BYTES)
             .read_to_end(&mut top)?;
         ensure!(!top.trim_ascii().is_empty(), "the file is empty");
-        ensure!(
-            !top.starts_with(b"PK\x03\x04"),
-            "this is a workbook; save the sheet as CSV"
-        );
         let keys: Vec<_> = self.columns.names.iter().map(|name| key(name)).collect();
         let named = |header: &Header| header.places.iter().flatten().count();
         let mut best = Header::default();
@@ -156,12 +193,17 @@ impl Table {
         ignored.map(|(_, title)| title.trim().to_owned()).collect()
     }
 
-    pub fn absent_column(&self) -> Option<&'static str> {
-        self.header
-            .places
+    pub fn has(&self, column: &str) -> bool {
+        self.place_of(column).is_some()
+    }
+
+    fn place_of(&self, column: &str) -> Option<usize> {
+        self.header.places[self
+            .columns
+            .names
             .iter()
-            .position(Option::is_none)
-            .map(|index| self.columns.names[index])
+            .position(|name| *name == column)
+            .expect("the column is declared")]
     }
 
     pub fn error(&self, message: impl Display) -> anyhow::Error {
@@ -198,7 +240,7 @@ impl Table {
                 Err(cause) => {
                     bad_rows += 1;
                     if bad_rows <= MAX_REPORTED_ROWS {
-                        reported.push((record.position().map_or(0, csv::Position::byte), cause));
+                        reported.push((row.start(), cause));
                     }
                 }
             }
@@ -207,17 +249,24 @@ impl Table {
             return Ok(());
         }
         let rows = if bad_rows == 1 { "row" } else { "rows" };
+        let (starts, causes): (Vec<_>, Vec<_>) = reported.into_iter().unzip();
+        let report: String = self
+            .lines_of(starts)?
+            .iter()
+            .zip(causes)
+            .map(|(line, cause)| format!("\n  line {line}: {cause:#}"))
+            .collect();
         Err(self.error(format!(
-            "{bad_rows} bad {rows}, so nothing was imported{}",
-            self.by_line(reported)?
+            "{bad_rows} bad {rows}, so nothing was imported{report}"
         )))
     }
 
-    /// The CSV reader places a record before the line ends that precede it, so its own line numbers run low.
-    fn by_line(&self, causes: Vec<(u64, anyhow::Error)>) -> Result<String> {
+    /// For the starts of rows, in order. The CSV reader places a record before the line ends that precede it, so its own
+    /// line numbers run low.
+    pub fn lines_of(&self, starts: impl IntoIterator<Item = u64>) -> Result<Vec<u64>> {
         let mut bytes = (0..).zip(BufReader::new(self.text()?).bytes().map_while(Result::ok));
-        let (mut line, mut previous, mut report) = (1, 0, String::new());
-        for (start, cause) in causes {
+        let (mut line, mut previous) = (1, 0);
+        let line_of = |start| {
             for (offset, byte) in bytes.by_ref() {
                 line += u64::from(byte == b'\r' || (byte == b'\n' && previous != b'\r'));
                 previous = byte;
@@ -225,9 +274,9 @@ impl Table {
                     break;
                 }
             }
-            report += &format!("\n  line {line}: {cause:#}");
-        }
-        Ok(report)
+            line
+        };
+        Ok(starts.into_iter().map(line_of).collect())
     }
 }
 
@@ -289,16 +338,35 @@ impl Row<'_> {
         Ok(())
     }
 
+    /// In bytes.
+    pub fn start(&self) -> u64 {
+        self.record.position().map_or(0, csv::Position::byte)
+    }
+
+    /// A number of kilograms or centimetres, in units `per_unit` times smaller. No parcel has a thousand of either, so a
+    /// comma or a point can only be the decimal mark.
+    pub fn amount(&self, column: &str, per_unit: f64) -> Result<Option<u32>> {
+        self.parsed(column, |cell| {
+            let unit = column.rsplit('_').next().unwrap_or_default();
+            let number = cell
+                .to_lowercase()
+                .trim_end_matches(unit)
+                .trim()
+                .replace(',', ".")
+                .parse::<f64>()
+                .ok();
+            let number = number.filter(|number| (0.0..1000.0).contains(number));
+            number
+                .map(|number| (number * per_unit).round() as u32)
+                .ok_or_else(|| format!("{cell:?} is not a number of {unit} below 1000"))
+        })
+    }
+
     /// `None` for an empty cell or an absent column.
     pub fn text(&self, column: &str) -> Result<Option<&str>> {
-        let index = self
+        let cell = self
             .table
-            .columns
-            .names
-            .iter()
-            .position(|name| *name == column)
-            .expect("the column is declared");
-        let cell = self.table.header.places[index]
+            .place_of(column)
             .and_then(|place| self.record.get(place))
             .unwrap_or("")
             .trim();

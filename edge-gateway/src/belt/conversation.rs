@@ -1,5 +1,6 @@
 //! One connection to a device: its bytes through a codec to the floor, and the codec's bytes back.
 
+use std::collections::VecDeque;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,10 +9,12 @@ use std::time::Duration;
 use hubline_drivers::transport::{Connection, Ending};
 use hubline_drivers::{Codec, Now};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Port;
 use super::intake::Intake;
+use super::tunnel::Outcome;
 use crate::floor::{Decision, Receipt};
 
 /// Also the most that one scanner can have decided while the others wait.
@@ -27,8 +30,8 @@ const DEAF_AFTER: Duration = Duration::from_secs(10);
 const LINGER: Duration = Duration::from_secs(5);
 /// What a device has sent by the time that the gateway stops is still read, unless it goes on for longer than this.
 const READS_WHILE_STOPPING: u32 = 16;
-/// The part of a sorter's deadline that is kept for the timer's coarseness and the way back.
-const DEADLINE_MARGIN_DIVISOR: u32 = 4;
+/// Past this many frames that wait for their passages, the connection is not read.
+const MAX_GATHERING: usize = 1024;
 
 struct Conversation {
     port: Arc<Port>,
@@ -37,6 +40,8 @@ struct Conversation {
     /// What this connection's last event waits for.
     last_seq: u64,
     heard_at: Instant,
+    /// A tunnel head's frames, oldest first, each with its deadline.
+    gathering: VecDeque<(oneshot::Receiver<Outcome>, Option<Instant>)>,
     was_silent: bool,
     /// `None` while the device is being read.
     ending: Option<io::Result<Ending>>,
@@ -52,6 +57,7 @@ pub async fn converse(
         port,
         codec,
         last_seq: 0,
+        gathering: VecDeque::new(),
         heard_at: Instant::now(),
         was_silent: false,
         ending: None,
@@ -90,11 +96,12 @@ impl Conversation {
             let ahead_of_disk = self.intake.owed.release(*durable.borrow_and_update());
             port.lanes[0].ahead_of_disk.inc_by(ahead_of_disk);
             let (owed, reading) = (&self.intake.owed, self.ending.is_none());
-            if !reading && owed.len() == 0 && !unflushed {
+            if !reading && owed.len() == 0 && !unflushed && self.gathering.is_empty() {
                 return;
             }
-            let (released, held) = (owed.released(), owed.next_held());
-            let may_read = reading && owed.len() < MAX_OWED_BYTES;
+            let released = owed.released();
+            let may_read =
+                reading && owed.len() < MAX_OWED_BYTES && self.gathering.len() < MAX_GATHERING;
             let patience = match (reading, released.is_empty()) {
                 (false, _) => Some(LINGER),
                 (true, false) if !may_read => Some(DEAF_AFTER),
@@ -118,8 +125,9 @@ impl Conversation {
                         Err(_) => self.intake.owed.give_up(),
                     }
                 }
-                _ = durable.changed(), if held.is_some() => {}
-                () = until(held.and_then(|held| held.deadline)) => {}
+                _ = durable.changed(), if owed.waits_for_disk() => {}
+                () = until(owed.next_deadline()) => {}
+                outcome = next_outcome(&mut self.gathering) => self.pass_on(outcome),
                 read = connection.reader.read(&mut buffer), if may_read && !must_leave => match read {
                     Ok(len @ 1..) => {
                         late_reads += u32::from(port.shutdown.is_cancelled());
@@ -234,16 +242,39 @@ impl Conversation {
         let deadline = port.lanes[0]
             .scanner
             .deadline
-            .map(|deadline| arrived + deadline - deadline / DEADLINE_MARGIN_DIVISOR);
-        let mut overflowed = false;
+            .map(|deadline| arrived + deadline);
+        if let Some(tunnel) = &port.tunnel {
+            let head = &port.lanes[0];
+            for read in intake.reads.drain(..) {
+                head.frames.inc_by((!read.is_report()).into());
+                head.blind_frames.inc_by((!read.has_code()).into());
+                self.gathering.push_back((
+                    tunnel.join(head.scanner.id.clone(), read, deadline),
+                    deadline,
+                ));
+            }
+            return true;
+        }
+        let (mut overflowed, mut scans) = (false, 0);
         let runs = intake.reads.chunk_by(|a, b| a.lane == b.lane);
         for reads in runs.flat_map(|run| run.chunks(READS_A_TURN)) {
             if reads.len() == READS_A_TURN {
                 tokio::task::yield_now().await;
             }
             let lane = port.lane(reads[0].lane);
-            let mut answer =
-                |decision: Decision<'_>| codec.answer(lane.count(&decision), &mut intake.replies);
+            let mut answer = |decision: Decision| {
+                lane.count(&decision);
+                let is_a_chute = deadline.is_some() && !decision.is_report;
+                scans += u64::from(is_a_chute);
+                codec.answer(
+                    decision.answer(),
+                    if is_a_chute {
+                        &mut intake.chutes
+                    } else {
+                        &mut intake.replies
+                    },
+                );
+            };
             match port.floor.scan(reads, deadline, &mut answer).await {
                 Receipt::Queued(seq) => self.last_seq = seq,
                 Receipt::Overflowed => {
@@ -252,18 +283,70 @@ impl Conversation {
                 }
             }
         }
-        let can_reply = intake.replies.is_empty() || !overflowed || deadline.is_some();
-        if can_reply && !intake.replies.is_empty() {
-            let seq = if overflowed { u64::MAX } else { self.last_seq };
-            intake
-                .owed
-                .hold(&intake.replies, intake.reads.len() as u64, seq, deadline);
-        }
         intake.reads.clear();
         intake.reads.shrink_to(READS_A_TURN);
-        intake.replies.clear();
-        can_reply
+        self.hold_replies(scans, overflowed, deadline)
     }
+
+    /// Answers a head's oldest frame with its passage's decision.
+    fn pass_on(&mut self, (outcome, deadline): (Option<Outcome>, Option<Instant>)) {
+        let Some((decision, receipt)) = outcome else {
+            return;
+        };
+        let is_a_chute = deadline.is_some() && !decision.is_report;
+        self.codec.answer(
+            decision.answer(),
+            if is_a_chute {
+                &mut self.intake.chutes
+            } else {
+                &mut self.intake.replies
+            },
+        );
+        if let Receipt::Queued(seq) = receipt {
+            self.last_seq = self.last_seq.max(seq);
+        }
+        if !self.hold_replies(1, receipt == Receipt::Overflowed, deadline) {
+            self.gathering.clear();
+            self.ending.get_or_insert(Ok(Ending::HungUp));
+        }
+    }
+
+    /// Returns false if the device must be told, by hanging up, that some will not come.
+    fn hold_replies(&mut self, chutes: u64, overflowed: bool, deadline: Option<Instant>) -> bool {
+        let Intake {
+            owed,
+            replies,
+            chutes: bytes,
+            ..
+        } = &mut self.intake;
+        owed.hold(
+            bytes,
+            chutes,
+            if overflowed { u64::MAX } else { self.last_seq },
+            deadline,
+        );
+        if !overflowed {
+            owed.hold(replies, 0, self.last_seq, None);
+        }
+        if deadline.is_some() {
+            owed.shed_acknowledgements_past(MAX_OWED_BYTES / 2);
+        }
+        let is_in_step = replies.is_empty() || !overflowed || deadline.is_some();
+        replies.clear();
+        bytes.clear();
+        is_in_step
+    }
+}
+
+async fn next_outcome(
+    gathering: &mut VecDeque<(oneshot::Receiver<Outcome>, Option<Instant>)>,
+) -> (Option<Outcome>, Option<Instant>) {
+    let Some((outcome, deadline)) = gathering.front_mut() else {
+        return std::future::pending().await;
+    };
+    let next = (outcome.await.ok(), *deadline);
+    gathering.pop_front();
+    next
 }
 
 async fn until(deadline: Option<Instant>) {

@@ -180,13 +180,13 @@ struct Recording<'a> {
 }
 
 impl Witness for Recording<'_> {
-    fn decided(&mut self, decision: Decision<'_>) {
-        let (answer, (sequence, fingerprint)) =
-            (self.lane.count(&decision), self.new[self.answers.len()]);
+    fn decided(&mut self, decision: Decision) {
+        self.lane.count(&decision);
+        let (answer, (sequence, fingerprint)) = (decision.answer(), self.new[self.answers.len()]);
         self.answers.push(Answered {
             sequence,
             fingerprint,
-            tracking_number: decision.number.map(ToString::to_string),
+            tracking_number: decision.number.as_ref().map(ToString::to_string),
             verdict: answer.verdict,
             chute: answer.chute.into(),
         });

@@ -13,6 +13,8 @@ pub struct Intake {
     /// Not decided yet, and the replies that go with them.
     pub reads: Vec<Read>,
     pub replies: Vec<u8>,
+    /// For a sorter, these are no acknowledgements.
+    pub chutes: Vec<u8>,
     pub owed: Replies,
     pub hung_up: bool,
 }
@@ -23,6 +25,7 @@ impl Intake {
             port,
             reads: Vec::new(),
             replies: Vec::new(),
+            chutes: Vec::new(),
             owed: Replies::default(),
             hung_up: false,
         }
@@ -43,7 +46,7 @@ impl Host for Intake {
     }
 
     fn owes(&self) -> bool {
-        !self.replies.is_empty() || self.owed.next_held().is_some()
+        !self.replies.is_empty() || self.owed.waits_for_disk()
     }
 
     fn withdraw(&mut self) {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use hubline_drivers::{Answer, Health};
-use hubline_parcel::{TrackingNumber, Verdict};
+use hubline_parcel::{Chute, ChuteReason, TrackingNumber, Verdict};
 use prometheus_client::metrics::counter::Counter;
 
 use crate::config::Scanner;
@@ -20,6 +20,9 @@ pub struct Lane {
     pub ahead_of_disk: Counter,
     /// Reads that found the journal's queue full.
     pub overflowed: Counter,
+    /// As a head of a tunnel: its frames, and those with no code.
+    pub frames: Counter,
+    pub blind_frames: Counter,
 }
 
 impl Lane {
@@ -41,6 +44,8 @@ impl Lane {
                 folded: Counter::default(),
                 ahead_of_disk: Counter::default(),
                 overflowed: Counter::default(),
+                frames: Counter::default(),
+                blind_frames: Counter::default(),
             }));
         }
         lanes
@@ -50,26 +55,36 @@ impl Lane {
         &self.verdicts[verdict as usize - 1]
     }
 
-    /// Counts a decision, and words it for the device.
-    pub fn count<'a>(&self, decision: &Decision<'a>) -> Answer<'a> {
+    pub fn count(&self, decision: &Decision) {
         let counter = if decision.folded {
             &self.folded
         } else {
             self.events(decision.verdict)
         };
-        counter.inc();
+        counter.inc_by((!decision.is_report).into());
+    }
+}
+
+impl Decision {
+    /// In words for the device.
+    pub fn answer(&self) -> Answer<'_> {
+        let is_sorted = matches!(
+            self.reason,
+            None | Some(ChuteReason::RoutingCode | ChuteReason::NoRule | ChuteReason::Overflow)
+        );
         Answer {
-            code: decision.number.map_or("", TrackingNumber::as_str),
-            verdict: if decision.folded {
+            code: self.number.as_ref().map_or("", TrackingNumber::as_str),
+            verdict: if self.folded && !self.is_report {
                 Verdict::Repeat
             } else {
-                decision.verdict
+                self.verdict
             },
-            chute: decision.chute.as_str(),
-            is_good: matches!(
-                decision.verdict,
-                Verdict::Ok | Verdict::Gap | Verdict::Repeat
-            ),
+            chute: self.chute.as_ref().map_or("", Chute::as_str),
+            reason: self.reason.map_or("", ChuteReason::as_str),
+            index: self.index.as_deref().unwrap_or_default(),
+            is_to_a_report: self.is_report,
+            is_good: is_sorted
+                && matches!(self.verdict, Verdict::Ok | Verdict::Gap | Verdict::Repeat),
         }
     }
 }

@@ -6,6 +6,7 @@ mod intake;
 mod lane;
 mod port;
 mod replies;
+mod tunnel;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -23,6 +24,7 @@ use tracing::Instrument;
 
 use self::handhelds::Ledger;
 use self::port::{OpenPort, Port};
+use self::tunnel::Tunnel;
 use crate::floor::Floor;
 
 /// How long open connections have, at shutdown, to take the replies that they are owed.
@@ -38,7 +40,14 @@ pub async fn start(
     shutdown: Shutdown,
 ) -> Result<JoinHandle<()>> {
     let (ledger, mut ports) = (Arc::new(Ledger::open(data)?), Vec::new());
+    let mut tunnels = std::collections::HashMap::new();
     for lane in lanes {
+        let tunnel = lane.scanner.tunnel.as_ref().map(|head| {
+            tunnels
+                .entry(&head.tunnel)
+                .or_insert_with(|| Arc::new(Tunnel::new(lane.clone(), head.window, floor.clone())))
+                .clone()
+        });
         let sharing: Vec<_> = lanes
             .iter()
             .filter(|other| Arc::ptr_eq(&other.health, &lane.health))
@@ -64,6 +73,7 @@ pub async fn start(
                     sharing,
                     floor.clone(),
                     ledger.clone(),
+                    tunnel,
                     shutdown.clone(),
                     last_run,
                 ),

@@ -9,8 +9,10 @@ use hubline_drivers::transport::{Connection, Converse, Ending, Endpoint};
 use hubline_drivers::{Codec, Driver, Frame, Health, Scan, hid, llrp, ssi, text};
 use hubline_parcel::Timestamp;
 use hubline_service::process::Shutdown;
+use parking_lot::Mutex;
 
 use super::handhelds::{self, Ledger};
+use super::tunnel::Tunnel;
 use super::{Lane, conversation};
 use crate::floor::{Floor, Read};
 
@@ -22,7 +24,10 @@ pub struct Port {
     pub shutdown: Shutdown,
     pub has_tls: bool,
     pub is_serial: bool,
+    pub tunnel: Option<Arc<Tunnel>>,
     clocks: Clocks,
+    /// When its last connection ended.
+    lost_at: Mutex<Option<Instant>>,
 }
 
 impl Port {
@@ -31,6 +36,7 @@ impl Port {
         lanes: Vec<Arc<Lane>>,
         floor: Arc<Floor>,
         ledger: Arc<Ledger>,
+        tunnel: Option<Arc<Tunnel>>,
         shutdown: Shutdown,
         last_run: Option<Timestamp>,
     ) -> Self {
@@ -40,9 +46,11 @@ impl Port {
             has_tls: first.scanner.tls.is_some(),
             is_serial: matches!(first.scanner.endpoint, Endpoint::Serial(_)),
             clocks: Arc::new(DeviceClocks::new(last_run, Instant::now()).into()),
+            lost_at: None.into(),
             lanes,
             floor,
             ledger,
+            tunnel,
             shutdown,
         }
     }
@@ -95,6 +103,16 @@ impl Converse for OpenPort {
             },
             Driver::Http(settings) => return Ok(handhelds::serve(connection, settings, port).await),
         };
-        conversation::converse(connection, codec, port).await
+        // A device that dials may do so for each scan, so its time away must count.
+        let (lane, scanner) = (port.lanes[0].index, &port.lanes[0].scanner);
+        let waits_for_us = !matches!(scanner.endpoint, Endpoint::Listen { .. })
+            && !scanner.driver.may_lag()
+            && scanner.tunnel.is_none();
+        if let Some(lost_at) = port.lost_at.lock().take().filter(|_| waits_for_us) {
+            port.floor.excuse(lane, lost_at.elapsed());
+        }
+        let ending = conversation::converse(connection, codec, port).await;
+        *self.0.lost_at.lock() = Some(Instant::now());
+        ending
     }
 }

@@ -1,4 +1,6 @@
 //! The bytes that one connection is owed. Replies leave in order, and only when their events are durable.
+//!
+//! A sorter's chutes are the exception: they wait in a line of their own, and only until their deadline.
 
 use std::collections::VecDeque;
 
@@ -7,19 +9,24 @@ use tokio::time::Instant;
 #[derive(Default)]
 pub struct Replies {
     ready: VecDeque<u8>,
-    waiting: VecDeque<u8>,
-    held: VecDeque<Held>,
+    acknowledgements: Line,
+    chutes: Line,
     /// The device takes none, and all are dropped.
     deaf: bool,
 }
 
+#[derive(Default)]
+struct Line {
+    bytes: VecDeque<u8>,
+    held: VecDeque<Held>,
+}
+
 /// The replies to one run of reads.
-pub struct Held {
-    pub len: usize,
-    pub count: u64,
-    pub seq: u64,
-    /// For a sorter.
-    pub deadline: Option<Instant>,
+struct Held {
+    len: usize,
+    count: u64,
+    seq: u64,
+    deadline: Option<Instant>,
 }
 
 impl Replies {
@@ -31,9 +38,14 @@ impl Replies {
     }
 
     pub fn hold(&mut self, bytes: &[u8], count: u64, seq: u64, deadline: Option<Instant>) {
-        if !self.deaf {
-            self.waiting.extend(bytes);
-            self.held.push_back(Held {
+        if !self.deaf && !bytes.is_empty() {
+            let line = if deadline.is_some() {
+                &mut self.chutes
+            } else {
+                &mut self.acknowledgements
+            };
+            line.bytes.extend(bytes);
+            line.held.push_back(Held {
                 len: bytes.len(),
                 count,
                 seq,
@@ -43,8 +55,7 @@ impl Replies {
     }
 
     pub fn withdraw(&mut self) {
-        self.waiting.clear();
-        self.held.clear();
+        self.acknowledgements = Line::default();
     }
 
     pub fn give_up(&mut self) {
@@ -60,15 +71,16 @@ impl Replies {
         let is_due = |held: &mut Held| {
             held.seq <= durable_seq || held.deadline.is_some_and(|at| at <= Instant::now())
         };
-        while let Some(held) = self.held.pop_front_if(is_due) {
-            self.ready
-                .extend(&self.waiting.make_contiguous()[..held.len]);
-            self.waiting.drain(..held.len);
-            ahead_of_disk += if held.seq > durable_seq {
-                held.count
-            } else {
-                0
-            };
+        for line in [&mut self.chutes, &mut self.acknowledgements] {
+            while let Some(held) = line.held.pop_front_if(is_due) {
+                self.ready.extend(&line.bytes.make_contiguous()[..held.len]);
+                line.bytes.drain(..held.len);
+                ahead_of_disk += if held.seq > durable_seq {
+                    held.count
+                } else {
+                    0
+                };
+            }
         }
         ahead_of_disk
     }
@@ -81,11 +93,22 @@ impl Replies {
         self.ready.drain(..len);
     }
 
-    pub fn next_held(&self) -> Option<&Held> {
-        self.held.front()
+    pub fn waits_for_disk(&self) -> bool {
+        !self.chutes.held.is_empty() || !self.acknowledgements.held.is_empty()
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.chutes.held.front()?.deadline
     }
 
     pub fn len(&self) -> usize {
-        self.ready.len() + self.waiting.len()
+        self.ready.len() + self.chutes.bytes.len() + self.acknowledgements.bytes.len()
+    }
+
+    /// A sorter's acknowledgements are dropped past this, so that a failed disk cannot keep it from being read.
+    pub fn shed_acknowledgements_past(&mut self, max_bytes: usize) {
+        if self.acknowledgements.bytes.len() > max_bytes {
+            self.withdraw();
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! `hubline gateway ...`. Every command works whether or not the daemon is running.
 
+mod floor;
 mod import;
 
 use std::path::PathBuf;
@@ -21,6 +22,9 @@ pub struct Cli {
     /// The hub's configuration
     #[arg(long, global = true, value_name = "FILE", default_value = "hub.toml")]
     config: PathBuf,
+    /// Print JSON, where a command has it: one object, or for a list one a line
+    #[arg(long, global = true)]
+    json: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -31,20 +35,15 @@ enum Command {
     Run,
     /// Join the cloud with a token from `hubline cloud hub add`
     Enroll { token: String },
-    /// Load a CSV file into the replica
+    /// Load a CSV or XLSX file into the replica
     #[command(subcommand)]
     Import(Import),
     /// Show the replica, the backlog, the link and the scanners
-    Status {
-        #[arg(long)]
-        json: bool,
-    },
+    Status,
     /// Print the journal, oldest first
-    Events {
-        /// One JSON object a line
-        #[arg(long)]
-        json: bool,
-    },
+    Events,
+    #[command(flatten)]
+    Floor(floor::Command),
     /// Work with the configuration
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -52,10 +51,19 @@ enum Command {
 
 #[derive(Subcommand)]
 enum Import {
-    /// Columns: tracking_number, origin_hub, destination_hub; optional service_type, postcode
+    /// Columns: tracking_number, origin_hub, destination_hub; optional service_type, postcode, via, weight_kg, length_cm,
+    /// width_cm, height_cm, consignment
     Shipments { file: PathBuf },
-    /// Replaces the plan. Columns: destination_hub, postcode_from, postcode_to, service_type, chute
-    SortPlan { file: PathBuf },
+    /// Adds a version and puts it to use. Columns: destination_hub, postcode_from, postcode_to, service_type, chute; optional
+    /// next_hub, weight_from_kg, weight_to_kg, size_from_cm, size_to_cm, overflow_chute
+    SortPlan {
+        file: PathBuf,
+        /// Show what it would do to recent parcels, and do not put it to use
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// What is on its way in. Columns: container, tracking_number; optional bag
+    Manifest { file: PathBuf },
 }
 
 #[derive(Subcommand)]
@@ -67,7 +75,7 @@ enum ConfigCommand {
 impl Cli {
     pub async fn run(self) -> Result<()> {
         let config = Config::load(&self.config)?;
-        let mut out = Lines::stdout();
+        let (mut out, json) = (Lines::stdout(), self.json);
         match self.command {
             Command::Run => return run(config).await,
             Command::Enroll { token } => {
@@ -77,18 +85,22 @@ impl Cli {
             Command::Import(Import::Shipments { file }) => {
                 out.text(import_shipments(&config, &file).await?)?
             }
-            Command::Import(Import::SortPlan { file }) => {
-                out.text(import_sort_plan(&config, &file).await?)?
+            Command::Import(Import::SortPlan { file, dry_run }) => {
+                out.text(import_sort_plan(&config, &file, dry_run).await?)?
             }
-            Command::Status { json } => {
+            Command::Import(Import::Manifest { file }) => {
+                out.text(import::import_manifests(&config, &file).await?)?
+            }
+            Command::Floor(command) => return command.run(&config, json).await,
+            Command::Status => {
                 let data = open_data_dir(&config)?;
-                let live = local_api::call(&data, "/status").await?;
+                let live = local_api::call(&data, local_api::STATUS, &()).await?;
                 out.item(
                     &live.map_or_else(|| Status::from_disk(&config, &data), Ok)?,
                     json,
                 )?;
             }
-            Command::Events { json } => {
+            Command::Events => {
                 Reader::open(&open_data_dir(&config)?)?.events(|event| out.item(&event, json))?
             }
             Command::Config(ConfigCommand::Check) => {

@@ -15,7 +15,7 @@ use hubline_service::labels::LabelsSection;
 use hubline_service::tls::{Certificate, TlsSection};
 pub use port::PortTls;
 use reqwest::Url;
-pub use scanner::Scanner;
+pub use scanner::{Role, Scanner, event_type_for};
 use serde::Deserialize;
 
 const DEFAULT_MEMORY_PARCELS: usize = 2_000_000;
@@ -31,6 +31,9 @@ pub struct Config {
     pub labels: Labels,
     pub memory_parcels: usize,
     pub scanners: Vec<Scanner>,
+    /// `host:port`.
+    pub printer: Option<String>,
+    pub alerts: Limits,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -38,6 +41,52 @@ pub struct Config {
 pub struct Chutes {
     pub no_read: Chute,
     pub reject: Chute,
+    hold: Option<Chute>,
+    exception: Option<Chute>,
+    pub overflow: Option<Chute>,
+    /// What tells the sorter to send a parcel round again.
+    pub recirculate: Option<Chute>,
+}
+
+impl Chutes {
+    pub fn hold(&self) -> &Chute {
+        self.hold.as_ref().unwrap_or(&self.reject)
+    }
+
+    pub fn exception(&self) -> &Chute {
+        self.exception.as_ref().unwrap_or(&self.reject)
+    }
+}
+
+/// When each alert opens.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Limits {
+    pub dwell_s: u32,
+    pub lost_s: u32,
+    pub min_read_percent: u8,
+    pub scanner_down_s: u32,
+    pub scanner_idle_s: u32,
+    pub link_down_s: u32,
+    pub replica_old_s: u32,
+    pub min_free_mib: u32,
+    pub clock_off_s: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            dwell_s: 24 * 3600,
+            lost_s: 96 * 3600,
+            min_read_percent: 90,
+            scanner_down_s: 30,
+            scanner_idle_s: 900,
+            link_down_s: 60,
+            replica_old_s: 900,
+            min_free_mib: 1024,
+            clock_off_s: 60,
+        }
+    }
 }
 
 impl Default for Chutes {
@@ -46,6 +95,10 @@ impl Default for Chutes {
         Self {
             no_read: chute("NOREAD"),
             reject: chute("REJECT"),
+            hold: None,
+            exception: None,
+            overflow: None,
+            recirculate: None,
         }
     }
 }
@@ -66,6 +119,15 @@ struct File {
     replica: ReplicaSection,
     #[serde(default)]
     scanner: Vec<section::Section>,
+    printer: Option<PrinterSection>,
+    #[serde(default)]
+    alerts: Limits,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PrinterSection {
+    connect: Spanned<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -116,6 +178,19 @@ impl Config {
                 .map(|cloud| cloud_url(&source, &cloud.url))
                 .transpose()?,
             chutes: file.chutes,
+            alerts: file.alerts,
+            printer: file
+                .printer
+                .map(
+                    |PrinterSection { connect }| match port::is_host_and_port(connect.get_ref()) {
+                        true => Ok(connect.into_inner()),
+                        false => Err(source.error(
+                            connect.span(),
+                            "write a host and a port, as in \"10.20.0.9:9100\"",
+                        )),
+                    },
+                )
+                .transpose()?,
             labels: file.labels.build(&source)?,
             memory_parcels: file
                 .replica

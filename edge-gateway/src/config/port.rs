@@ -54,6 +54,12 @@ impl PortTls {
     }
 }
 
+pub fn is_host_and_port(text: &str) -> bool {
+    text.rsplit_once(':').is_some_and(|(host, port)| {
+        !host.is_empty() && !host.contains(['/', '@']) && port.parse::<u16>().is_ok()
+    })
+}
+
 /// `has_login` lets a port with TLS do without an allow-list.
 pub fn endpoint(section: &mut Section, place: &Place<'_>, has_login: bool) -> Result<Endpoint> {
     if section.driver == DriverName::Hid {
@@ -100,15 +106,9 @@ pub fn endpoint(section: &mut Section, place: &Place<'_>, has_login: bool) -> Re
                 allow,
             })
         }
-        (None, Some(connect), None) if may_connect => match connect.get_ref().rsplit_once(':') {
-            Some((host, port))
-                if !host.is_empty() && !host.contains(['/', '@']) && port.parse::<u16>().is_ok() =>
-            {
-                Ok(Endpoint::Connect {
-                    host_and_port: connect.into_inner(),
-                })
-            }
-            _ => Err(place.error_at(
+        (None, Some(connect), None) if may_connect => match is_host_and_port(connect.get_ref()) {
+true => Ok(Endpoint::Connect { host_and_port: connect.into_inner() }),
+false => Err(place.error_at(
                 connect.span(),
                 "write a host and a port, as in \"10.20.0.7:2112\"; a login goes in username and password",
             )),

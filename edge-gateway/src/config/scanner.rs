@@ -4,19 +4,78 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::ValueEnum;
 use hubline_drivers::mqtt::Side;
 use hubline_drivers::transport::Endpoint;
-use hubline_drivers::{Driver, Password, Secret, hid, http, llrp, mqtt};
+use hubline_drivers::{Driver, Password, Report, Secret, hid, http, llrp, mqtt};
 use hubline_parcel::{DeviceId, EventType, HubCode};
 use hubline_service::config::{ConfigFile, Listen, Spanned};
+use serde::{Deserialize, Serialize};
 
 use super::port::{self, PortTls};
-use super::section::{DriverName, Place, Role, Section, duration, value};
+use super::section::{DriverName, Place, Section, duration, value};
 use super::text;
 
 const DEFAULT_REPEAT_WINDOW_MS: u32 = 5000;
 const MAX_REPEAT_WINDOW_MS: u32 = 3_600_000;
 const MAX_ANTENNAS: usize = 64;
+
+const DEFAULT_PASSAGE: Duration = Duration::from_millis(100);
+const MAX_PASSAGE: Duration = Duration::from_secs(5);
+const DEFAULT_MAX_LAPS: u32 = 3;
+/// The part of a sorter's deadline that is kept for the timer's coarseness and the way back.
+const DEADLINE_MARGIN_DIVISOR: u32 = 4;
+
+/// What a scan means.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Arrive,
+    Sort,
+    Measure,
+    #[serde(alias = "load")]
+    #[value(alias = "load")]
+    Pack,
+    #[serde(alias = "offload")]
+    #[value(alias = "offload")]
+    Unpack,
+    Unload,
+    Depart,
+    Dispatch,
+    Deliver,
+}
+
+impl From<Role> for EventType {
+    fn from(role: Role) -> Self {
+        match role {
+            Role::Arrive => Self::Arrive,
+            Role::Sort => Self::Sort,
+            Role::Measure => Self::Measure,
+            Role::Pack => Self::Pack,
+            Role::Unpack => Self::Unpack,
+            Role::Unload => Self::Unload,
+            Role::Depart => Self::Depart,
+            Role::Dispatch => Self::Dispatch,
+            Role::Deliver => Self::Deliver,
+        }
+    }
+}
+
+/// What comes off a container has arrived.
+pub fn event_type_for(role: EventType) -> EventType {
+    if role == EventType::Unload {
+        EventType::Arrive
+    } else {
+        role
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Head {
+    pub tunnel: DeviceId,
+    /// From a passage's first frame to its decision. Zero until it is settled among the heads.
+    pub window: Duration,
+}
 
 #[derive(Clone, Debug)]
 pub struct Scanner {
@@ -28,8 +87,10 @@ pub struct Scanner {
     /// An RFID reader that sends each tag as text, in hex.
     pub sends_epc: bool,
     pub repeat_window: Duration,
-    /// Set for a sorter, which gets its chute by then even if the disk is behind.
+    /// Set for a sorter, whose chute leaves by then even if the disk is behind.
     pub deadline: Option<Duration>,
+    pub max_laps: Option<u32>,
+    pub tunnel: Option<Head>,
 }
 
 pub fn scanners(
@@ -38,7 +99,7 @@ pub fn scanners(
     hub: &HubCode,
     web: Listen,
 ) -> Result<Vec<Scanner>> {
-    let mut scanners: Vec<Scanner> = Vec::new();
+    let (mut scanners, mut places) = (Vec::<Scanner>::new(), Vec::new());
     for section in sections {
         let place = Place {
             source,
@@ -59,8 +120,38 @@ pub fn scanners(
             return Err(place.error(problem));
         }
         scanners.push(scanner);
+        places.push(place);
+    }
+    for (index, place) in places.iter().enumerate() {
+        settle_tunnel(&mut scanners, index).map_err(|problem| place.error(problem))?;
     }
     Ok(scanners)
+}
+
+/// A tunnel's settings may stand with any of its heads.
+fn settle_tunnel(scanners: &mut [Scanner], index: usize) -> Result<(), &'static str> {
+    let Some(Head { tunnel, .. }) = scanners[index].tunnel.clone() else {
+        return Ok(());
+    };
+    let heads = || {
+        scanners
+            .iter()
+            .filter(|scanner| *scanner.device_id() == tunnel)
+    };
+    let window = heads()
+        .filter_map(|head| Some(head.tunnel.as_ref()?.window))
+        .max()
+        .filter(|window| !window.is_zero())
+        .unwrap_or(DEFAULT_PASSAGE);
+    let max_laps = heads().find_map(|head| head.max_laps);
+    let head = &mut scanners[index];
+    (head.tunnel, head.max_laps) = (Some(Head { tunnel, window }), max_laps);
+    match head.deadline {
+        Some(deadline) if deadline <= window => Err(
+            "the passage would end too late for the sorter; keep passage_ms under three quarters of deadline_ms",
+        ),
+        _ => Ok(()),
+    }
 }
 
 impl Scanner {
@@ -94,14 +185,26 @@ impl Scanner {
                 "the longest repeat window is {MAX_REPEAT_WINDOW_MS} ms"
             )),
         })?;
+        let (max_laps, tunnel) = match &driver {
+            Driver::Text(settings) => {
+                let confirms = settings
+                    .reports
+                    .iter()
+                    .any(|(report, _)| *report == Report::Diverted);
+                (
+                    value(&mut section.max_laps)
+                        .map(u32::from)
+                        .or(confirms.then_some(DEFAULT_MAX_LAPS)),
+                    head(section, place)?,
+                )
+            }
+            _ => (None, None),
+        };
         let scanner = Self {
             id: place.id.get_ref().clone(),
-            role: match section.role {
-                Role::Arrive => EventType::Arrive,
-                Role::Sort => EventType::Sort,
-                Role::Depart => EventType::Depart,
-                Role::Dispatch => EventType::Dispatch,
-            },
+            role: section.role.into(),
+            max_laps,
+            tunnel,
             tls: port::tls(section, place, &endpoint)?,
             endpoint,
             sends_epc: matches!(driver, Driver::Text(_) | Driver::Hid(_) | Driver::Mqtt(_))
@@ -111,7 +214,8 @@ impl Scanner {
             ),
             deadline: matches!(driver, Driver::Text(_))
                 .then(|| duration(&mut section.deadline_ms))
-                .flatten(),
+                .flatten()
+                .map(|deadline| deadline - deadline / DEADLINE_MARGIN_DIVISOR),
             driver,
         };
         match section.first_untaken() {
@@ -124,6 +228,15 @@ impl Scanner {
             )),
             None => Ok(scanner),
         }
+    }
+
+    /// That of its events.
+    pub fn device_id(&self) -> &DeviceId {
+        self.tunnel.as_ref().map_or(&self.id, |head| &head.tunnel)
+    }
+
+    pub fn event_type(&self) -> EventType {
+        event_type_for(self.role)
     }
 
     /// Whether both are MQTT scanners behind one listener, told apart by their topics.
@@ -141,6 +254,19 @@ impl Scanner {
         let (endpoint, other) = (&self.endpoint, format!("scanner {:?}", earlier.id.as_str()));
         if self.id == earlier.id {
             return Some("this id is taken; give each scanner its own".into());
+        }
+        if self.device_id() == earlier.device_id() {
+            if self.tunnel.is_none() || earlier.tunnel.is_none() {
+                return Some(format!(
+                    "a tunnel and a scanner are both named {}; give each its own name",
+                    self.device_id()
+                ));
+            }
+            if self.role != earlier.role {
+                return Some(format!(
+                    "{other} is a head of the same tunnel; give both the same role"
+                ));
+            }
         }
         let same_endpoint = match (endpoint, &earlier.endpoint) {
             (Endpoint::Hid(own), Endpoint::Hid(other)) => own.overlaps(other),
@@ -181,6 +307,26 @@ impl Scanner {
             )),
         }
     }
+}
+
+fn head(section: &mut Section, place: &Place<'_>) -> Result<Option<Head>> {
+    let Some(tunnel) = value(&mut section.tunnel) else {
+        return place
+            .refuse(
+                &section.passage_ms,
+                "passage_ms goes with tunnel; add that, or remove it",
+            )
+            .map(|()| None);
+    };
+    let window = place.convert(&mut section.passage_ms, |ms| {
+        Some(Duration::from_millis(ms.get().into()))
+            .filter(|window| *window <= MAX_PASSAGE)
+            .ok_or("a passage lasts at most 5000 ms")
+    })?;
+    Ok(Some(Head {
+        tunnel,
+        window: window.unwrap_or(Duration::ZERO),
+    }))
 }
 
 fn rssi_floor(section: &mut Section, place: &Place<'_>) -> Result<Option<i32>> {

@@ -14,14 +14,7 @@ use hubline_parcel::DeviceId;
 use hubline_service::config::{ConfigFile, Listen, Spanned};
 use serde::Deserialize;
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Arrive,
-    Sort,
-    Depart,
-    Dispatch,
-}
+use super::Role;
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
@@ -90,6 +83,16 @@ section! {
     trigger_on: String,
     trigger_off: String,
     trigger_ms: NonZeroU32,
+    confirm: String,
+    chute_full: String,
+    chute_closed: String,
+    chute_open: String,
+    confirm_reply: String,
+    send_heartbeat: String,
+    send_heartbeat_ms: NonZeroU32,
+    max_laps: NonZeroU32,
+    tunnel: DeviceId,
+    passage_ms: NonZeroU32,
     variant: Variant,
     subscribe: String,
     antennas: Vec<NonZeroU16>,

@@ -1,13 +1,19 @@
 //! The settings of drivers that read text.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::Result;
-use hubline_drivers::text::{Delimiters, Framing, Preset, Settings, Trigger};
+use hubline_drivers::Report;
+use hubline_drivers::text::{
+    Delimiters, Framing, Layout, Preset, ReplyTemplate, Settings, Trigger,
+};
+use hubline_parcel::ChuteState;
 use hubline_service::config::Spanned;
 
 use super::section::{Place, Section, duration, value};
 
+const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(5);
 const MAX_MARK_BYTES: usize = 256;
 /// As manuals write them.
 const CONTROL_NAMES: &str = "NUL SOH STX ETX EOT ENQ ACK BEL BS TAB LF VT FF CR SO SI \
@@ -141,7 +147,15 @@ fn content(section: &mut Section, place: &Place<'_>, settings: &mut Settings) ->
         .bytes(&mut section.no_read)?
         .or(settings.no_read.take());
     settings.separator = place.some_bytes(&mut section.separator)?;
-    settings.layout = place.convert(&mut section.fields, template)?;
+    let is_a_head = section.tunnel.is_some();
+    settings.layout = place.convert(&mut section.fields, |text| {
+        let layout: Layout = template(text)?;
+        (layout.has_code() || is_a_head)
+            .then_some(layout)
+            .ok_or(String::from(
+                "say where {code} stands, or make the device a head of a tunnel",
+            ))
+    })?;
     Ok(())
 }
 
@@ -206,6 +220,8 @@ fn conversation(section: &mut Section, place: &Place<'_>, settings: &mut Setting
         )?;
     }
 
+    sorter(section, place, settings)?;
+
     let usual = settings.preset.and_then(Preset::trigger);
     let own_on = place.some_bytes(&mut section.trigger_on)?;
     let own_off = place.bytes(&mut section.trigger_off)?;
@@ -226,4 +242,63 @@ fn conversation(section: &mut Section, place: &Place<'_>, settings: &mut Setting
         &section.trigger_ms,
         "trigger_ms goes with trigger = true; add that, or remove it",
     )
+}
+
+fn sorter(section: &mut Section, place: &Place<'_>, settings: &mut Settings) -> Result<()> {
+    let has_index =
+        section.tunnel.is_some() || settings.layout.as_ref().is_some_and(Layout::has_index);
+    if !has_index
+        && settings
+            .reply
+            .as_ref()
+            .is_some_and(ReplyTemplate::has_index)
+    {
+        return Err(place.error(
+            "the reply echoes an index; say where that stands, as in fields = \"{index};{code}\"",
+        ));
+    }
+    for (report, setting) in [
+        (Report::Diverted, &mut section.confirm),
+        (Report::Chute(ChuteState::Full), &mut section.chute_full),
+        (Report::Chute(ChuteState::Closed), &mut section.chute_closed),
+        (Report::Chute(ChuteState::Open), &mut section.chute_open),
+    ] {
+        let layout = place.convert(setting, |text| match template::<Layout>(text)? {
+            layout if !layout.has_chute() => Err("say where {chute} stands".into()),
+            layout if !layout.has_text() => {
+                Err("this would fit any frame; include the text that marks the telegram".into())
+            }
+            layout
+                if report == Report::Diverted
+                    && !layout.has_code()
+                    && !(has_index && layout.has_index()) =>
+            {
+                Err(String::from(
+                    "say which parcel it is, by {code}, or by {index} both here and in fields",
+                ))
+            }
+            layout => Ok(layout),
+        })?;
+        settings
+            .reports
+            .extend(layout.map(|layout| (report, layout)));
+    }
+    if settings.reports.is_empty() {
+        place.refuse(
+            &section.confirm_reply,
+            "confirm_reply goes with confirm; add that, or remove it",
+        )?;
+    }
+    settings.report_reply = place.convert(&mut section.confirm_reply, template)?;
+    let Some(heartbeat) = place.some_bytes(&mut section.send_heartbeat)? else {
+        return place.refuse(
+            &section.send_heartbeat_ms,
+            "say what to send, as in send_heartbeat = \"HB<CR><LF>\"",
+        );
+    };
+    settings.own_heartbeat = Some((
+        heartbeat,
+        duration(&mut section.send_heartbeat_ms).unwrap_or(DEFAULT_HEARTBEAT),
+    ));
+    Ok(())
 }

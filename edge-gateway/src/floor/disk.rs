@@ -2,19 +2,20 @@
 
 use anyhow::Result;
 use foldhash::HashMap;
-use hubline_parcel::{HubCode, StreamId, TrackingNumber};
+use hubline_parcel::{EventId, HubCode, Manifest, StreamId, TrackingNumber};
 use hubline_service::data_dir::DataDir;
 use hubline_sync::ReplicaRow;
 
 use super::checkpoint::Checkpoint;
 use super::parcel::Parcel;
+use super::step::LocalStep;
 use crate::journal::{Position, Stream};
 use crate::replica::Replica;
 
 pub struct Disk {
     pub replica: Replica,
     pub checkpoint: Checkpoint,
-    hub: HubCode,
+    pub hub: HubCode,
     stream_numbers: HashMap<StreamId, u32>,
 }
 
@@ -31,17 +32,89 @@ impl Disk {
         })
     }
 
-    /// The row alone. A stream that this journal does not have is passed over: none of its events can be here.
+    /// `None` if this journal does not have its stream.
+    pub fn position_of(&self, id: EventId) -> Option<Position> {
+        Some(Position::new(*self.stream_numbers.get(&id.stream)?, id.seq))
+    }
+
+    pub fn id_of(&self, position: Position) -> Option<EventId> {
+        let (&stream, _) = self
+            .stream_numbers
+            .iter()
+            .find(|(_, number)| **number == position.stream_number())?;
+        Some(EventId {
+            stream,
+            seq: position.seq(),
+        })
+    }
+
+    /// The row alone.
     pub fn base(&self, row: ReplicaRow) -> Parcel {
-        let folded = row
+        let through = row
             .folded
             .iter()
-            .filter_map(|id| Some(Position::new(*self.stream_numbers.get(&id.stream)?, id.seq)));
+            .filter_map(|id| self.position_of(*id))
+            .max()
+            .unwrap_or_default();
         Parcel {
-            through: folded.max().unwrap_or_default(),
+            through,
             details: row.details,
             state: row.state,
+            stands_for: row.stands_for,
         }
+    }
+
+    /// Folds in the steps that the parcel does not include, without those that are voided.
+    pub fn fold(&self, parcel: &mut Parcel, steps: &[LocalStep]) {
+        let voids: Vec<_> = steps
+            .iter()
+            .filter_map(|step| Some((step.position, self.position_of(step.voids()?)?)))
+            .collect();
+        let counts = |step: &&LocalStep| voids.iter().all(|(_, target)| *target != step.position);
+        let included = parcel.through;
+        if voids
+            .iter()
+            .any(|&(void, target)| target <= included && included < void)
+            && parcel.was_last_seen_at(&self.hub)
+        {
+            parcel.refold(
+                steps
+                    .iter()
+                    .filter(counts)
+                    .filter(|step| step.position <= included && step.event_type.shows_location()),
+                &self.hub,
+            );
+        }
+        steps
+            .iter()
+            .filter(counts)
+            .for_each(|step| _ = parcel.apply(step, &self.hub));
+    }
+
+    /// The last of this hub's events that belongs to an earlier shipment under this number.
+    pub fn earlier_shipment_through(&self, number: &TrackingNumber) -> Result<Position> {
+        let earlier = self
+            .replica
+            .get(number)?
+            .map(|row| row.of_earlier_shipments)
+            .unwrap_or_default();
+        Ok(earlier
+            .into_iter()
+            .filter_map(|id| self.position_of(id))
+            .max()
+            .unwrap_or_default())
+    }
+
+    /// The latest, unless the container's last stay here has used that up.
+    pub fn unused_manifest(&self, name: &TrackingNumber) -> Result<Option<Manifest>> {
+        let used = self
+            .checkpoint
+            .stay(name, Position::MAX)?
+            .map(|stay| [stay.container.trip, stay.container.earlier_trip]);
+        Ok(self
+            .replica
+            .manifest(name, None)?
+            .filter(|manifest| !used.unwrap_or_default().contains(&Some(manifest.trip))))
     }
 
     /// The row, with the checkpoint's events on top. `None` if there is neither.
@@ -50,11 +123,12 @@ impl Disk {
         number: &TrackingNumber,
         row: Option<ReplicaRow>,
     ) -> Result<Option<Parcel>> {
-        let mut parcel = row.map(|row| self.base(row));
-        for step in self.checkpoint.steps(number)? {
-            parcel
-                .get_or_insert_with(Parcel::placeholder)
-                .apply(step, &self.hub);
+        let (mut parcel, steps) = (
+            row.map(|row| self.base(row)),
+            self.checkpoint.steps(number)?,
+        );
+        if !steps.is_empty() {
+            self.fold(parcel.get_or_insert_with(Parcel::placeholder), &steps);
         }
         Ok(parcel)
     }

@@ -12,8 +12,8 @@ use hubline_sync::ReplicaRow;
 use tokio::sync::oneshot;
 
 use super::Floor;
+use super::checkpoint::News;
 use super::disk::Disk;
-use super::parcel::LocalStep;
 use crate::journal::{Position, Reader, Stream};
 
 const NICENESS: i32 = 10;
@@ -24,7 +24,10 @@ const EVENTS_A_CHECKPOINT: u64 = 100_000;
 /// Scans wait while this many parcels are swapped in.
 const ROWS_A_LOCK: usize = 256;
 
-pub type Refresh = oneshot::Sender<Result<()>>;
+pub struct Refresh {
+    pub with_checkpoint: bool,
+    pub done: oneshot::Sender<Result<()>>,
+}
 
 pub struct Keeper {
     pub(super) floor: Arc<Floor>,
@@ -33,28 +36,41 @@ pub struct Keeper {
     pub(super) streams: Vec<Stream>,
     pub(super) requests: Receiver<Refresh>,
     pub(super) revision: i64,
-    pub(super) sort_plan_version: u64,
+    pub(super) last_manifest: i64,
     /// Parcels whose new row waits for the checkpoint to reach their latest scans.
     pub(super) waiting: HashSet<TrackingNumber>,
 }
 
+/// On Linux a priority is the thread's own. This leaves a small machine's cores to the belt and the journal.
+pub fn yield_to_the_belt() {
+    rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS).ok();
+}
+
 impl Keeper {
     pub fn run(mut self, shutdown: &Shutdown) {
-        // On Linux this is the thread's own priority. It leaves a small machine's cores to the belt and the journal.
-        rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS).ok();
+        yield_to_the_belt();
         let trouble = Trouble::new("local state");
         let (mut checkpointed_at, mut tidied_at) = (Instant::now(), Instant::now());
-        while !shutdown.is_cancelled() {
+        loop {
             let request = match self.requests.recv_timeout(TICK) {
                 Ok(request) => Some(request),
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return,
             };
+            if shutdown.is_cancelled() {
+                return;
+            }
             let mut round = || {
                 self.waiting
-                    .extend(std::mem::take(&mut self.floor.live.lock().unread));
+                    .extend(std::mem::take(&mut self.floor.live.lock().state.stale));
                 self.follow_replica(shutdown)?;
-                if checkpointed_at.elapsed() >= CHECKPOINT_EVERY || !self.waiting.is_empty() {
+                let is_asked = request
+                    .as_ref()
+                    .is_some_and(|request| request.with_checkpoint);
+                if is_asked
+                    || checkpointed_at.elapsed() >= CHECKPOINT_EVERY
+                    || !self.waiting.is_empty()
+                {
                     checkpointed_at = Instant::now();
                     self.checkpoint(shutdown)?;
                     self.retry_waiting()?;
@@ -71,18 +87,36 @@ impl Keeper {
                 Err(cause) => trouble.report(cause),
             }
             if let Some(request) = request {
-                request.send(outcome).ok();
+                request.done.send(outcome).ok();
             }
         }
     }
 
-    fn follow_replica(&mut self, shutdown: &Shutdown) -> Result<()> {
-        let version = self.disk.replica.sort_plan_version()?;
-        if version != self.sort_plan_version {
-            let mut plan = SortPlan::new(self.disk.replica.sort_plan()?);
-            std::mem::swap(&mut self.floor.live.lock().plan, &mut plan);
-            self.sort_plan_version = version;
+    pub(super) fn follow_plan_and_manifests(&mut self) -> Result<()> {
+        let version = self.disk.replica.active_plan()?;
+        if version != self.floor.live.lock().state.routing.version {
+            let mut plan = SortPlan::new(
+                version
+                    .map(|version| self.disk.replica.plan(version))
+                    .transpose()?
+                    .flatten()
+                    .unwrap_or_default(),
+            );
+            let routing = &mut self.floor.live.lock().state.routing;
+            // The old one is freed after the lock.
+            std::mem::swap(&mut routing.plan, &mut plan);
+            routing.version = version;
         }
+        let names = self
+            .disk
+            .replica
+            .manifested_after(&mut self.last_manifest)?;
+        self.floor.live.lock().state.yard.expected.extend(names);
+        Ok(())
+    }
+
+    fn follow_replica(&mut self, shutdown: &Shutdown) -> Result<()> {
+        self.follow_plan_and_manifests()?;
         while !shutdown.is_cancelled() {
             let mut revision = self.revision;
             let changes = self
@@ -107,13 +141,13 @@ impl Keeper {
         let rebuilt = rows.into_iter().map(rebuild).collect::<Result<Vec<_>>>()?;
         let mut live = self.floor.live.lock();
         for (number, parcel) in rebuilt {
-            if live.parcels.replace(&number, parcel.as_ref()) {
+            if live.state.parcels.replace(&number, parcel.as_ref()) {
                 self.waiting.remove(&number);
             } else {
                 self.waiting.insert(number);
             }
         }
-        live.parcels.trim();
+        live.state.parcels.trim();
         Ok(())
     }
 
@@ -135,7 +169,7 @@ impl Keeper {
             .context("this run has a stream")?
             .progress
             .last_seq = durable.seq();
-        let mut done = self.floor.live.lock().parcels.checkpointed;
+        let mut done = self.floor.live.lock().state.parcels.checkpointed;
         for stream in &self.streams {
             done = done.max(Position::new(stream.number, stream.progress.pruned));
             while done < stream.last() {
@@ -143,36 +177,36 @@ impl Keeper {
                     return Ok(());
                 }
                 let through = stream.last().min(Position(done.0 + EVENTS_A_CHECKPOINT));
-                let mut steps = Vec::new();
+                let mut news = News::default();
                 self.journal.replay(done, through, |position, entry| {
-                    let step = LocalStep::new(position, &entry.fact);
-                    steps.extend(
-                        entry
-                            .fact
-                            .tracking_number
-                            .filter(|_| !entry.fact.test)
-                            .map(|number| (number, step)),
-                    );
+                    news.add(position, entry.fact);
                     Ok(())
                 })?;
                 self.disk
                     .checkpoint
-                    .add(steps, through, stream.progress.stream)?;
+                    .add(news, through, stream.progress.stream)?;
                 done = through;
-                self.floor.live.lock().parcels.checkpointed = done;
+                self.floor.live.lock().state.parcels.checkpointed = done;
             }
         }
         let mut live = self.floor.live.lock();
-        live.parcels.checkpointed = done;
-        live.parcels.trim();
+        live.state.parcels.checkpointed = done;
+        live.state.parcels.trim();
         Ok(())
     }
 
     fn tidy(&mut self) -> Result<()> {
-        let checkpointed = self.floor.live.lock().parcels.checkpointed;
+        let checkpointed = self.floor.live.lock().state.parcels.checkpointed;
         let oldest = self.journal.oldest()?.unwrap_or(checkpointed.next());
         self.waiting
             .extend(self.disk.checkpoint.forget_before(oldest)?);
+        let still_expected = self
+            .disk
+            .replica
+            .manifested_after(&mut 0)?
+            .into_iter()
+            .collect();
+        self.floor.live.lock().state.yard.expected = still_expected;
         self.disk.replica.forget_removals(self.revision)
     }
 }

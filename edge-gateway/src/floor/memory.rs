@@ -1,18 +1,19 @@
 //! The parcels that decisions are made from, packed, and bounded in number.
 
 use std::hash::BuildHasher;
+use std::num::NonZeroU32;
 use std::sync::{Arc, Weak};
 
 use foldhash::HashSet;
 use hubline_parcel::{
-    Details, Flags, HubCode, Postcode, ServiceType, State, Status, Timestamp, TrackingNumber,
-    Verdict,
+    Details, Flags, HubCode, Measures, Postcode, ServiceType, State, Status, Timestamp,
+    TrackingNumber, Via,
 };
 use indexmap::IndexMap;
 use indexmap::map::RawEntryApiV1;
 
 use super::names::{NameId, Names};
-use super::parcel::{LocalStep, Parcel};
+use super::parcel::Parcel;
 use crate::journal::Position;
 
 /// How far to look for a parcel that may be dropped, before letting the bound stretch.
@@ -30,63 +31,141 @@ pub struct Memory {
     pins: Vec<Weak<HashSet<TrackingNumber>>>,
 }
 
+/// Only what a decision needs. A container's name, a hold's outcome and a consignment are left to the disk.
 struct Packed {
     through: Position,
     since: Timestamp,
     location: Option<NameId>,
+    /// `None` with no details.
+    way: Option<NameId>,
+    postcode: Option<NameId>,
+    declared_g: Option<NonZeroU32>,
+    status: Status,
+    flags: Flags,
+    rare: Option<Box<Rare>>,
+}
+
+/// The details that many parcels share.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Way {
     origin_hub: Option<NameId>,
     destination_hub: Option<NameId>,
     service_type: Option<NameId>,
-    postcode: Option<NameId>,
-    has_details: bool,
-    status: Status,
-    flags: Flags,
+    via: Option<NameId>,
+}
+
+#[derive(Default)]
+struct Rare {
+    declared_sides: Measures,
+    measured: Measures,
+    stands_for: Option<TrackingNumber>,
+}
+
+/// How likely a number is to be that of a parcel on the belt.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Ended,
+    Unknown,
+    Live,
 }
 
 #[derive(Default)]
 struct AllNames {
     hubs: Names<HubCode>,
     services: Names<ServiceType>,
+    vias: Names<Via>,
+    ways: Names<Way>,
     postcodes: Names<Postcode>,
 }
 
 impl AllNames {
     fn pack(&mut self, parcel: &Parcel) -> Packed {
         let details = parcel.details.as_ref();
-        Packed {
+        let way = details.map(|details| Way {
+            origin_hub: details.origin_hub.as_ref().map(|hub| self.hubs.id(hub)),
+            destination_hub: details
+                .destination_hub
+                .as_ref()
+                .map(|hub| self.hubs.id(hub)),
+            service_type: details
+                .service_type
+                .as_ref()
+                .map(|service| self.services.id(service)),
+            via: details.via.as_ref().map(|via| self.vias.id(via)),
+        });
+        let declared_sides = Measures {
+            weight_g: None,
+            ..details.map(|details| details.declared).unwrap_or_default()
+        };
+        let mut packed = Packed {
             through: parcel.through,
             since: parcel.state.since,
-            location: parcel.state.location.as_ref().map(|hub| self.hubs.id(hub)),
-            origin_hub: details
-                .and_then(|details| Some(self.hubs.id(details.origin_hub.as_ref()?))),
-            destination_hub: details
-                .and_then(|details| Some(self.hubs.id(details.destination_hub.as_ref()?))),
-            service_type: details
-                .and_then(|details| Some(self.services.id(details.service_type.as_ref()?))),
+            location: None,
+            way: way.map(|way| self.ways.id(&way)),
             postcode: details
                 .and_then(|details| Some(self.postcodes.id(details.postcode.as_ref()?))),
-            has_details: details.is_some(),
+            declared_g: details.and_then(|details| NonZeroU32::new(details.declared.weight_g?)),
             status: parcel.state.status,
             flags: parcel.state.flags,
+            rare: (!declared_sides.is_empty()).then(|| {
+                Rare {
+                    declared_sides,
+                    ..Rare::default()
+                }
+                .into()
+            }),
+        };
+        self.pack_state(parcel, &mut packed);
+        packed
+    }
+
+    /// All that a step can change.
+    fn pack_state(&mut self, parcel: &Parcel, packed: &mut Packed) {
+        let State {
+            status,
+            flags,
+            location,
+            since,
+            measured,
+            ..
+        } = &parcel.state;
+        (packed.through, packed.since, packed.status, packed.flags) =
+            (parcel.through, *since, *status, *flags);
+        packed.location = location.as_ref().map(|hub| self.hubs.id(hub));
+        if packed.rare.is_some() || !measured.is_empty() || parcel.stands_for.is_some() {
+            let rare = packed.rare.get_or_insert_default();
+            (rare.measured, rare.stands_for) = (*measured, parcel.stands_for.clone());
         }
     }
 
     fn unpack(&self, packed: &Packed) -> Parcel {
-        let hub = |id: Option<NameId>| id.map(|id| self.hubs.name(id));
+        let none = Rare::default();
+        let rare = packed.rare.as_deref().unwrap_or(&none);
         Parcel {
-            details: packed.has_details.then(|| Details {
-                origin_hub: hub(packed.origin_hub),
-                destination_hub: hub(packed.destination_hub),
-                service_type: packed.service_type.map(|id| self.services.name(id)),
-                postcode: packed.postcode.map(|id| self.postcodes.name(id)),
-            }),
+            details: packed
+                .way
+                .map(|way| self.ways.name(way))
+                .map(|way| Details {
+                    postcode: packed.postcode.map(|id| self.postcodes.name(id)),
+                    declared: Measures {
+                        weight_g: packed.declared_g.map(u32::from),
+                        ..rare.declared_sides
+                    },
+                    origin_hub: way.origin_hub.map(|id| self.hubs.name(id)),
+                    destination_hub: way.destination_hub.map(|id| self.hubs.name(id)),
+                    service_type: way.service_type.map(|id| self.services.name(id)),
+                    via: way.via.map(|id| self.vias.name(id)),
+                    consignment: None,
+                }),
             state: State {
                 status: packed.status,
                 flags: packed.flags,
-                location: hub(packed.location),
-                since: packed.since,
+                location: packed.location.map(|id| self.hubs.name(id)),
+                measured: rare.measured,
+                ..State::new(packed.since)
             },
             through: packed.through,
+            stands_for: rare.stands_for.clone(),
         }
     }
 }
@@ -105,6 +184,10 @@ impl Memory {
             next_to_drop: 0,
             pins: Vec::new(),
         }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.complete
     }
 
     /// Whether the disk may know more of this number than memory does.
@@ -140,34 +223,57 @@ impl Memory {
             .into_iter()
             .filter_map(|index| self.parcels.get_index(index))
         {
-            std::hint::black_box((number.as_str().len(), packed.status, packed.through));
+            std::hint::black_box((
+                number.as_str().len(),
+                packed.status,
+                packed.through,
+                packed.rare.is_some(),
+                packed.way.map(|way| self.names.ways.name(way)),
+            ));
         }
     }
 
-    pub fn has_details(&self, number: &TrackingNumber) -> bool {
+    /// It has details, or is a label for another number.
+    pub fn is_known(&self, number: &TrackingNumber) -> bool {
         self.parcels
             .get(number)
-            .is_some_and(|packed| packed.has_details)
+            .is_some_and(|packed| packed.way.is_some())
+            || self.original_of(number).is_some()
     }
 
-    /// Folds steps into a parcel, or into a new placeholder. Returns the parcel and the last step's verdict.
-    pub fn apply(
+    pub fn original_of(&self, label: &TrackingNumber) -> Option<&TrackingNumber> {
+        self.parcels.get(label)?.rare.as_ref()?.stands_for.as_ref()
+    }
+
+    pub fn standing(&self, number: &TrackingNumber) -> Standing {
+        match self.parcels.get(number) {
+            Some(packed) if packed.status.is_ending() => Standing::Ended,
+            Some(Packed { way: Some(_), .. }) => Standing::Live,
+            _ => Standing::Unknown,
+        }
+    }
+
+    /// Folds steps into a parcel, or into a new placeholder. Unless that `is_kept`, memory stays as it was.
+    pub fn update<T>(
         &mut self,
         number: &TrackingNumber,
-        steps: &[LocalStep],
-        hub: &HubCode,
-    ) -> (Parcel, Option<Verdict>) {
+        is_kept: bool,
+        fold: impl FnOnce(&mut Parcel) -> T,
+    ) -> T {
         let packed = self.parcels.get_mut(number);
         let mut parcel = packed
             .as_ref()
             .map_or_else(Parcel::placeholder, |packed| self.names.unpack(packed));
-        let verdict = steps.iter().fold(None, |_, step| parcel.apply(*step, hub));
-        let updated = self.names.pack(&parcel);
+        let outcome = fold(&mut parcel);
         match packed {
-            Some(packed) => *packed = updated,
-            None => drop(self.parcels.insert(number.clone(), updated)),
+            _ if !is_kept => {}
+            Some(packed) => self.names.pack_state(&parcel, packed),
+            None => drop(
+                self.parcels
+                    .insert(number.clone(), self.names.pack(&parcel)),
+            ),
         }
-        (parcel, verdict)
+        outcome
     }
 
     /// Adds what the disk holds, unless something newer has come meanwhile.
@@ -207,7 +313,7 @@ impl Memory {
     pub fn trim(&mut self) {
         let mut tries = EVICTION_TRIES;
         while self.parcels.len() > self.max_parcels && tries > 0 {
-            self.next_to_drop %= self.max_parcels;
+            self.next_to_drop %= self.max_parcels.max(1);
             let (number, packed) = self
                 .parcels
                 .get_index(self.next_to_drop)

@@ -2,6 +2,7 @@
 //! journal's order is the order of decisions.
 
 mod checkpoint;
+mod containers;
 mod disk;
 mod keeper;
 mod memory;
@@ -9,61 +10,60 @@ mod names;
 mod parcel;
 mod read;
 mod repeats;
+mod routing;
+mod scanning;
+mod sorter;
 mod startup;
+mod step;
+mod turn;
+mod yard;
 
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-pub use checkpoint::FORMAT;
-use hubline_parcel::{Chute, Fact, SortPlan, TrackingNumber, Verdict};
+pub use checkpoint::{FORMAT, Stay, last_scan};
+pub use disk::Disk;
+use foldhash::HashSet;
+use hubline_parcel::{Fact, Manifest, TrackingNumber};
 use hubline_service::data_dir::DataDir;
 use hubline_service::process::{Trouble, blocking};
-use hubline_sync::RecordWriter;
-pub use keeper::Keeper;
+pub use keeper::{Keeper, yield_to_the_belt};
+pub use parcel::Parcel;
 use parking_lot::Mutex;
 pub use read::Read;
+pub use routing::Choice;
+pub use scanning::{Decision, Post};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
+pub(crate) use turn::refuse;
+pub use turn::{Refused, Turn};
 
-use self::disk::Disk;
-use self::memory::Memory;
-use self::parcel::{LocalStep, Parcel};
-use self::repeats::{Moment, RepeatWindow, Sighting};
+use self::keeper::Refresh;
+use self::turn::{Manifests, Pen, State};
 use crate::config::Config;
-use crate::journal::{Journal, Reader, Rider};
+use crate::journal::{Journal, RESEND_GRACE, Reader, Rider};
 
 pub struct Floor {
     pub journal: Arc<Journal>,
     pub config: Arc<Config>,
     live: Mutex<Live>,
-    /// For parcels beyond the bound on memory.
+    /// For parcels beyond the bound on memory, and for manifests.
     disk: Arc<tokio::sync::Mutex<Disk>>,
     disk_trouble: Trouble,
-    keeper: mpsc::Sender<keeper::Refresh>,
+    keeper: mpsc::Sender<Refresh>,
 }
 
 struct Live {
-    parcels: Memory,
-    plan: SortPlan,
+    state: State,
     /// One for each scanner, in the configuration's order.
-    windows: Vec<RepeatWindow>,
-    /// Parcels that were decided without their rows, because the disk failed or was late. The keeper rebuilds them.
-    unread: Vec<TrackingNumber>,
-    writer: RecordWriter,
-    records: Vec<u8>,
-}
-
-pub struct Decision<'a> {
-    pub number: Option<&'a TrackingNumber>,
-    pub verdict: Verdict,
-    pub chute: &'a Chute,
-    /// The repeat window took it: there is no new event, and the verdict and chute are the original's.
-    pub folded: bool,
+    posts: Vec<Post>,
+    pen: Pen,
 }
 
 /// Hears the decisions of a run of reads, in order.
 pub trait Witness {
-    fn decided(&mut self, decision: Decision<'_>);
+    fn decided(&mut self, decision: Decision);
 
     /// Asked for after the last, unless the journal's queue is full.
     fn rider(&mut self) -> Option<Rider> {
@@ -71,8 +71,8 @@ pub trait Witness {
     }
 }
 
-impl<F: FnMut(Decision<'_>)> Witness for F {
-    fn decided(&mut self, decision: Decision<'_>) {
+impl<F: FnMut(Decision)> Witness for F {
+    fn decided(&mut self, decision: Decision) {
         self(decision);
     }
 }
@@ -86,6 +86,42 @@ pub enum Receipt {
     Overflowed,
 }
 
+/// What a turn needs that memory does not have.
+#[derive(Default)]
+struct Lacking {
+    parcels: Vec<TrackingNumber>,
+    manifests: Vec<TrackingNumber>,
+}
+
+impl State {
+    /// The names, with the parcels that they stand for and all that they hold.
+    fn reach_of(
+        &self,
+        names: impl Iterator<Item = TrackingNumber>,
+        manifests: &Manifests,
+    ) -> HashSet<TrackingNumber> {
+        let (mut reached, mut waiting) = (HashSet::default(), Vec::from_iter(names));
+        while let Some(name) = waiting.pop() {
+            if !reached.contains(&name) {
+                let contents = self
+                    .yard
+                    .get(&name)
+                    .map(|container| &container.contents)
+                    .or(manifests.get(&name).map(|manifest| &manifest.contents));
+                waiting.extend(
+                    contents
+                        .into_iter()
+                        .flat_map(|contents| contents.items())
+                        .chain(self.parcels.original_of(&name))
+                        .cloned(),
+                );
+                reached.insert(name);
+            }
+        }
+        reached
+    }
+}
+
 impl Floor {
     pub fn open(
         config: Arc<Config>,
@@ -96,15 +132,11 @@ impl Floor {
         let streams = reader.streams()?;
         let disk = Disk::open(data, &config.hub, &streams)?;
         // Read first: whatever is written while memory loads is then loaded again.
-        let (revision, sort_plan_version) =
-            (disk.replica.revision()?, disk.replica.sort_plan_version()?);
+        let revision = disk.replica.revision()?;
         let live = Live {
-            parcels: startup::load_parcels(&config, &disk, &reader, &streams)?,
-            plan: SortPlan::new(disk.replica.sort_plan()?),
-            windows: startup::load_repeat_windows(&config.scanners, &reader)?,
-            unread: Vec::new(),
-            writer: RecordWriter::default(),
-            records: Vec::new(),
+            state: startup::load_state(&config, &disk, &reader, &streams)?,
+            posts: startup::load_posts(&config, &reader)?,
+            pen: Pen::default(),
         };
         let (keeper, requests) = mpsc::channel();
         let floor = Arc::new(Self {
@@ -115,25 +147,53 @@ impl Floor {
             config,
             keeper,
         });
-        let waiting = Default::default();
-        let keeper = Keeper {
+        let mut keeper = Keeper {
             floor: floor.clone(),
             disk,
             journal: reader,
             streams,
             requests,
             revision,
-            sort_plan_version,
-            waiting,
+            last_manifest: 0,
+            waiting: Default::default(),
         };
+        keeper.follow_plan_and_manifests()?;
         Ok((floor, keeper))
+    }
+
+    async fn ask_keeper(&self, with_checkpoint: bool) -> Result<()> {
+        let (done, outcome) = oneshot::channel();
+        self.keeper
+            .send(Refresh {
+                with_checkpoint,
+                done,
+            })
+            .ok();
+        outcome.await.context("the gateway is stopping")?
+    }
+
+    pub fn wake_keeper(&self) {
+        self.keeper
+            .send(Refresh {
+                with_checkpoint: false,
+                done: oneshot::channel().0,
+            })
+            .ok();
     }
 
     /// Returns once decisions use all that has been written to the replica.
     pub async fn refresh(&self) -> Result<()> {
-        let (request, done) = oneshot::channel();
-        self.keeper.send(request).ok();
-        done.await.context("the gateway is stopping")?
+        self.ask_keeper(false).await
+    }
+
+    /// Returns once a [`Disk`] shows every durable event.
+    pub async fn settle(&self) -> Result<()> {
+        self.ask_keeper(true).await
+    }
+
+    /// Keeps a scanner's repeat window from having run while the gateway was getting through to it again.
+    pub fn excuse(&self, lane: usize, unplugged_for: Duration) {
+        self.live.lock().posts[lane].unplugged_for += unplugged_for.min(RESEND_GRACE);
     }
 
     /// Decides some reads of one scanner, in order, and queues their events.
@@ -143,47 +203,144 @@ impl Floor {
         deadline: Option<Instant>,
         witness: &mut impl Witness,
     ) -> Receipt {
-        let numbers = || reads.iter().flat_map(Read::numbers);
-        let (lacking, pins) = {
-            let mut live = self.live.lock();
-            let lacking: Vec<_> = numbers()
-                .filter(|number| live.parcels.lacks(number))
-                .cloned()
-                .collect();
-            if lacking.is_empty() {
-                return self.decide(&mut live, reads, witness);
-            }
-            (lacking, live.parcels.pin(numbers().cloned().collect()))
+        let (lane, scanner) = (reads[0].lane, &self.config.scanners[reads[0].lane]);
+        let names = |live: &Live| {
+            // A sorter's report names its parcel by an index.
+            let on_sorter = |read: &Read| {
+                live.posts[lane]
+                    .sorter
+                    .as_ref()?
+                    .ticket(None, read.index())?
+                    .number
+                    .clone()
+            };
+            reads
+                .iter()
+                .flat_map(|read| {
+                    read.names()
+                        .chain(read.is_report().then(|| on_sorter(read)).flatten())
+                })
+                .collect()
         };
-        // Only this connection waits. If the disk fails or is too late, the parcels are unknown and the belt goes on.
-        let found = match deadline {
-            Some(deadline) => timeout_at(deadline, self.find_on_disk(lacking.clone()))
-                .await
-                .context("too slow for a sorter")
-                .flatten(),
-            None => self.find_on_disk(lacking.clone()).await,
-        };
-        let mut live = self.live.lock();
-        match found {
-            Ok(found) => {
-                found
-                    .into_iter()
-                    .for_each(|(number, parcel)| live.parcels.fill(number, &parcel));
-                self.disk_trouble.clear();
+        let decide = |turn: &mut Turn<'_>, posts: &mut [Post], _has_all| {
+            let signed = Fact {
+                device_id: Some(scanner.device_id().clone()),
+                ..Fact::new(scanner.event_type(), hubline_service::now())
+            };
+            let clock = turn.tail.clock.saturating_sub(posts[lane].unplugged_for);
+            posts[lane].window.advance(clock);
+            turn.state
+                .parcels
+                .warm(reads.iter().flat_map(Read::numbers));
+            for read in reads {
+                witness.decided(turn.scan(read, &mut posts[lane], &signed));
             }
-            Err(cause) => {
-                live.unread.extend(lacking);
-                self.disk_trouble.report(cause);
+            (
+                (),
+                if turn.tail.is_full {
+                    None
+                } else {
+                    witness.rider()
+                },
+            )
+        };
+        // If the disk fails or is too late, the parcels are unknown and the belt goes on.
+        self.take_turn(names, deadline, decide).await.1
+    }
+
+    /// Carries out an order about some parcels or containers. It must refuse before it records anything.
+    pub async fn act<T>(
+        &self,
+        names: &[TrackingNumber],
+        order: impl FnOnce(&mut Turn<'_>) -> Result<T>,
+    ) -> (Result<T>, Receipt) {
+        self.take_turn(
+            |_| names.into(),
+            None,
+            |turn, _, has_all| {
+                let outcome = if has_all {
+                    order(turn)
+                } else {
+                    Err(anyhow::anyhow!(
+                        "the replica cannot be read, so nothing was done; check the disk"
+                    ))
+                };
+                (outcome, None)
+            },
+        )
+        .await
+    }
+
+    /// Reads what memory lacks, while only this caller waits. `work` is told whether that succeeded.
+    async fn take_turn<T>(
+        &self,
+        names: impl Fn(&Live) -> Vec<TrackingNumber>,
+        deadline: Option<Instant>,
+        work: impl FnOnce(&mut Turn<'_>, &mut [Post], bool) -> (T, Option<Rider>),
+    ) -> (T, Receipt) {
+        let (mut manifests, mut asked, mut pins, mut has_all) =
+            (Manifests::default(), HashSet::default(), Vec::new(), true);
+        loop {
+            let lacking = {
+                let mut live = self.live.lock();
+                let (mut lacking, state) = (Lacking::default(), &live.state);
+                if has_all && !(state.parcels.is_complete() && state.yard.expected.is_empty()) {
+                    let reach = state.reach_of(names(&live).into_iter(), &manifests);
+                    for name in reach.iter().filter(|name| !asked.contains(*name)) {
+                        lacking
+                            .parcels
+                            .extend(state.parcels.lacks(name).then(|| name.clone()));
+                        lacking
+                            .manifests
+                            .extend(state.yard.expected.contains(name).then(|| name.clone()));
+                    }
+                    if !lacking.parcels.is_empty() || !lacking.manifests.is_empty() {
+                        pins.push(live.state.parcels.pin(reach));
+                    }
+                }
+                if lacking.parcels.is_empty() && lacking.manifests.is_empty() {
+                    drop(pins);
+                    return self.record(&mut live, &manifests, |turn, posts| {
+                        work(turn, posts, has_all)
+                    });
+                }
+                lacking
+            };
+            let numbers = lacking.parcels.clone();
+            asked.extend(numbers.iter().chain(&lacking.manifests).cloned());
+            let found = match deadline {
+                Some(deadline) => timeout_at(deadline, self.find_on_disk(lacking))
+                    .await
+                    .context("too slow for a sorter")
+                    .flatten(),
+                None => self.find_on_disk(lacking).await,
+            };
+            let state = &mut self.live.lock().state;
+            match found {
+                Ok((parcels, found)) => {
+                    parcels
+                        .into_iter()
+                        .for_each(|(number, parcel)| state.parcels.fill(number, &parcel));
+                    manifests.extend(
+                        found
+                            .into_iter()
+                            .map(|manifest| (manifest.container.clone(), manifest)),
+                    );
+                    self.disk_trouble.clear();
+                }
+                Err(cause) => {
+                    state.stale.extend(numbers);
+                    self.disk_trouble.report(cause);
+                    has_all = false;
+                }
             }
         }
-        drop(pins);
-        self.decide(&mut live, reads, witness)
     }
 
     async fn find_on_disk(
         &self,
-        numbers: Vec<TrackingNumber>,
-    ) -> Result<Vec<(TrackingNumber, Parcel)>> {
+        lacking: Lacking,
+    ) -> Result<(Vec<(TrackingNumber, Parcel)>, Vec<Manifest>)> {
         let disk = self.disk.clone().lock_owned().await;
         blocking(move || {
             let find = |number| {
@@ -191,106 +348,52 @@ impl Floor {
                     .map(|parcel| Some((number, parcel?)))
                     .transpose()
             };
-            numbers.into_iter().filter_map(find).collect()
+            let manifests = lacking
+                .manifests
+                .iter()
+                .filter_map(|name| disk.unused_manifest(name).transpose());
+            Ok((
+                lacking
+                    .parcels
+                    .into_iter()
+                    .filter_map(find)
+                    .collect::<Result<_>>()?,
+                manifests.collect::<Result<_>>()?,
+            ))
         })
         .await
     }
 
-    fn decide(&self, live: &mut Live, reads: &[Read], witness: &mut impl Witness) -> Receipt {
-        let lane = reads[0].lane;
-        let (scanner, tail) = (&self.config.scanners[lane], self.journal.tail());
-        let mut fact = Fact {
-            device_id: Some(scanner.id.clone()),
-            ..Fact::new(scanner.role, hubline_service::now())
-        };
-        let mut last = tail.last;
-        live.windows[lane].advance(tail.clock);
-        live.records.clear();
-        live.parcels.warm(reads.iter().flat_map(Read::numbers));
-        for read in reads {
-            let number = read.parcel(|number| live.parcels.has_details(number));
-            let sighting = Sighting::of(number, read.tag(), read.observed.as_deref());
-            let (window, at) = (
-                &mut live.windows[lane],
-                Moment::of(tail.clock, read.observed.as_deref(), read.delivery),
-            );
-            if let Some((verdict, chute)) = sighting
-                .as_ref()
-                .and_then(|sighting| window.fold(sighting, at))
-            {
-                witness.decided(Decision {
-                    number,
-                    verdict,
-                    chute: &chute,
-                    folded: true,
-                });
-                continue;
-            }
-            let (verdict, chute) = match number {
-                Some(number) => self.route(
-                    live,
-                    number,
-                    LocalStep::new(last.next(), &fact),
-                    !tail.is_full,
-                ),
-                None => (Verdict::NoRead, self.config.chutes.no_read.clone()),
-            };
-            witness.decided(Decision {
-                number,
-                verdict,
-                chute: &chute,
-                folded: false,
-            });
-            if tail.is_full {
-                continue;
-            }
-            if let Some(sighting) = sighting {
-                live.windows[lane].remember(sighting, (verdict, &chute), at);
-            }
-            fact.observed.clone_from(&read.observed);
-            (fact.tracking_number, fact.verdict, fact.chute) =
-                (number.cloned(), Some(verdict), Some(chute));
-            (fact.reason, fact.raw) = if number.is_some() {
-                Default::default()
-            } else {
-                read.failure()
-            };
-            live.writer.append(&fact, tail.now, &mut live.records);
-            last = last.next();
-        }
-        let rider = if tail.is_full { None } else { witness.rider() };
-        if last > tail.last || rider.is_some() {
-            self.journal
-                .append(tail, &live.records, last.seq() - tail.last.seq(), rider);
-        }
-        live.parcels.trim();
-        if tail.is_full {
-            Receipt::Overflowed
-        } else {
-            Receipt::Queued(last.seq())
-        }
-    }
-
-    /// A scan that will not be recorded changes nothing.
-    fn route(
+    fn record<T>(
         &self,
         live: &mut Live,
-        number: &TrackingNumber,
-        step: LocalStep,
-        record: bool,
-    ) -> (Verdict, Chute) {
-        let hub = &self.config.hub;
-        let (parcel, verdict) = if record {
-            live.parcels.apply(number, &[step], hub)
-        } else {
-            let mut parcel = live.parcels.get(number).unwrap_or_else(Parcel::placeholder);
-            let verdict = parcel.apply(step, hub);
-            (parcel, verdict)
+        manifests: &Manifests,
+        work: impl FnOnce(&mut Turn<'_>, &mut [Post]) -> (T, Option<Rider>),
+    ) -> (T, Receipt) {
+        let (Live { state, posts, pen }, tail) = (live, self.journal.tail());
+        pen.records.clear();
+        let mut turn = Turn {
+            config: &self.config,
+            state,
+            manifests,
+            pen,
+            tail,
+            last: tail.last,
         };
-        // A step can be included already only if the cloud claims events that this run has yet to record.
-        let verdict = verdict.unwrap_or(Verdict::Repeat);
-        let sortable = parcel.details.filter(|_| verdict != Verdict::Conflict);
-        let chute = sortable.and_then(|details| live.plan.chute_for(&details));
-        (verdict, chute.unwrap_or(&self.config.chutes.reject).clone())
+        let (outcome, rider) = work(&mut turn, posts);
+        let last = turn.last;
+        if last > tail.last || rider.is_some() {
+            self.journal
+                .append(tail, &pen.records, last.seq() - tail.last.seq(), rider);
+        }
+        state.parcels.trim();
+        (
+            outcome,
+            if tail.is_full {
+                Receipt::Overflowed
+            } else {
+                Receipt::Queued(last.seq())
+            },
+        )
     }
 }

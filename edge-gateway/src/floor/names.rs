@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use indexmap::IndexSet;
 
 /// Stands for a name in four bytes. Millions of parcels share a few hubs, services and postcodes.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NameId(NonZeroU32);
 
 pub struct Names<T>(IndexSet<T, foldhash::fast::RandomState>);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use compact_str::{CompactString, format_compact};
 use foldhash::HashMap;
 use hubline_drivers::Delivery;
-use hubline_parcel::{Chute, Observed, TrackingNumber, Verdict};
+use hubline_parcel::{Chute, ChuteReason, Fact, Observed, TrackingNumber, Verdict};
 
 use super::names::{NameId, Names};
 use crate::journal::RESEND_GRACE;
@@ -37,6 +37,13 @@ impl Sighting {
             Some(device) => format_compact!("{thing}@{device}"),
             None => thing,
         }))
+    }
+    /// A parcel that one container refused may be right for the next.
+    pub fn at(self, container: Option<&TrackingNumber>) -> Self {
+        match container {
+            Some(container) => Self(format_compact!("{}>{container}", self.0)),
+            None => self,
+        }
     }
 }
 
@@ -76,12 +83,13 @@ pub struct RepeatWindow {
 /// A run of reads with no pause as long as the window.
 #[derive(Clone, Copy)]
 struct Seen {
-    first_us: i64,
     last_us: i64,
+    length_ms: u32,
     by_device_clock: bool,
     last_message: Option<u16>,
-    chute: NameId,
+    chute: Option<NameId>,
     verdict: Verdict,
+    reason: Option<ChuteReason>,
 }
 
 fn micros(duration: Duration) -> i64 {
@@ -120,8 +128,18 @@ impl RepeatWindow {
         }
     }
 
+    pub fn has_seen(&self, name: &TrackingNumber, observed: Option<&Observed>) -> bool {
+        Sighting::of(Some(name), None, observed).is_some_and(|sighting| {
+            self.newer.contains_key(&sighting) || self.older.contains_key(&sighting)
+        })
+    }
+
     /// The original's verdict and chute, if this read is a repeat. Each repeat keeps the window open.
-    pub fn fold(&mut self, sighting: &Sighting, at: Moment) -> Option<(Verdict, Chute)> {
+    pub fn fold(
+        &mut self,
+        sighting: &Sighting,
+        at: Moment,
+    ) -> Option<(Verdict, Option<Chute>, Option<ChuteReason>)> {
         let mut seen = *self
             .newer
             .get(sighting)
@@ -130,49 +148,57 @@ impl RepeatWindow {
             && at.delivery.is_some_and(|delivery| {
                 delivery.is_duplicate && Some(delivery.id) == seen.last_message
             });
+        let first_us = seen.last_us - i64::from(seen.length_ms) * 1000;
         let after = micros(if is_resend { self.memory } else { self.window });
         if at.by_device_clock != seen.by_device_clock
-            || at.us <= seen.first_us - micros(self.window)
+            || at.us <= first_us - micros(self.window)
             || at.us >= seen.last_us + after
         {
             return None;
         }
-        (seen.first_us, seen.last_us) = (seen.first_us.min(at.us), seen.last_us.max(at.us));
+        seen.last_us = seen.last_us.max(at.us);
+        seen.length_ms = ((seen.last_us - first_us.min(at.us)) / 1000)
+            .try_into()
+            .unwrap_or(u32::MAX);
         seen.last_message = at.delivery.map(|delivery| delivery.id);
         self.newer.insert(sighting.clone(), seen);
-        Some((seen.verdict, self.chutes.name(seen.chute)))
+        Some((
+            seen.verdict,
+            seen.chute.map(|id| self.chutes.name(id)),
+            seen.reason,
+        ))
     }
 
-    fn seen(&mut self, (verdict, chute): (Verdict, &Chute), at: Moment) -> Seen {
+    fn seen(&mut self, fact: &Fact, at: Moment) -> Seen {
         let last_message = at.delivery.map(|delivery| delivery.id);
         Seen {
-            first_us: at.us,
             last_us: at.us,
+            length_ms: 0,
             by_device_clock: at.by_device_clock,
             last_message,
-            chute: self.chutes.id(chute),
-            verdict,
+            chute: fact.chute.as_ref().map(|chute| self.chutes.id(chute)),
+            verdict: fact.verdict.unwrap_or(Verdict::Ok),
+            reason: fact.chute_reason,
         }
     }
 
-    pub fn remember(&mut self, sighting: Sighting, decision: (Verdict, &Chute), at: Moment) {
+    pub fn remember(&mut self, sighting: Sighting, fact: &Fact, at: Moment) {
         if !self.window.is_zero() {
-            let seen = self.seen(decision, at);
+            let seen = self.seen(fact, at);
             self.newer.insert(sighting, seen);
         }
     }
 
     /// For restoring from the journal, newest first.
-    pub fn restore(
-        &mut self,
-        sighting: Sighting,
-        decision: (Verdict, &Chute),
-        observed: Option<&Observed>,
-    ) {
+    pub fn restore(&mut self, sighting: Sighting, fact: &Fact) {
         if !self.newer.contains_key(&sighting) && self.newer.len() < CODES_A_GENERATION {
-            let mut seen = self.seen(decision, Moment::of(Duration::ZERO, observed, None));
+            let mut seen = self.seen(
+                fact,
+                Moment::of(Duration::ZERO, fact.observed.as_deref(), None),
+            );
             if !seen.by_device_clock {
-                (seen.first_us, seen.last_us) = (0, micros(RESEND_GRACE));
+                (seen.last_us, seen.length_ms) =
+                    (micros(RESEND_GRACE), RESEND_GRACE.as_millis() as u32);
             }
             self.newer.insert(sighting, seen);
         }
@@ -181,7 +207,7 @@ impl RepeatWindow {
 
 #[cfg(test)]
 mod tests {
-    use hubline_parcel::Timestamp;
+    use hubline_parcel::{EventType, Timestamp};
 
     use super::*;
 
@@ -191,10 +217,19 @@ mod tests {
         restored: Option<Observed>,
         reads: impl IntoIterator<Item = (u64, Observed, Option<Delivery>)>,
     ) -> Vec<bool> {
-        let (sighting, chute) = (Sighting("P1".into()), "7".parse().unwrap());
+        let (sighting, fact) = (
+            Sighting("P1".into()),
+            Fact::new(EventType::Sort, Timestamp::MIN),
+        );
         let mut window = RepeatWindow::new(Duration::from_secs(window_seconds), true);
         if let Some(observed) = restored {
-            window.restore(sighting.clone(), (Verdict::Ok, &chute), Some(&observed));
+            window.restore(
+                sighting.clone(),
+                &Fact {
+                    observed: Some(observed.into()),
+                    ..fact.clone()
+                },
+            );
         }
         let read = |(second, observed, delivery)| {
             let now = Duration::from_secs(second);
@@ -202,7 +237,7 @@ mod tests {
             window.advance(now);
             let original = window.fold(&sighting, at);
             if original.is_none() {
-                window.remember(sighting.clone(), (Verdict::Ok, &chute), at);
+                window.remember(sighting.clone(), &fact, at);
             }
             original.is_some()
         };

@@ -3,25 +3,31 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use hubline_parcel::Fact;
 use hubline_sync::Entry;
 
 use super::disk::Disk;
 use super::memory::Memory;
-use super::parcel::LocalStep;
-use super::repeats::{RepeatWindow, Sighting};
+use super::repeats::Sighting;
+use super::scanning::Post;
+use super::sorter::PARCELS_ON_A_SORTER;
+use super::step::LocalStep;
+use super::turn::State;
 use crate::config::{Config, Scanner};
 use crate::journal::{Chunk, Position, Reader, Stream};
 
 /// Bounds start-up when a window is very long.
 const MAX_RESTORED_EVENTS: u64 = 500_000;
+/// Other scanners' events lie between a sorter's.
+const EVENTS_FOR_SORTERS: usize = 4 * PARCELS_ON_A_SORTER;
 
 /// The replica, then the checkpoint, then the journal's tail.
-pub fn load_parcels(
+pub fn load_state(
     config: &Config,
     disk: &Disk,
     journal: &Reader,
     streams: &[Stream],
-) -> Result<Memory> {
+) -> Result<State> {
     let hub = &config.hub;
     let mut memory = Memory::new(config.memory_parcels, disk.replica.parcels()? as usize);
     memory.checkpointed = disk.checkpoint.resume(streams)?;
@@ -34,34 +40,79 @@ pub fn load_parcels(
     })?;
     disk.checkpoint.each(|number, steps| {
         if memory.admits(&number) {
-            memory.apply(&number, steps, hub);
+            memory.update(&number, true, |parcel| disk.fold(parcel, steps));
         }
+        Ok(config.memory_parcels > 0)
     })?;
+
+    let mut state = State {
+        parcels: memory,
+        routing: Default::default(),
+        yard: Default::default(),
+        stale: Vec::new(),
+    };
+    disk.checkpoint
+        .stays_in_use()?
+        .into_iter()
+        .for_each(|stay| state.yard.restore(stay.name, stay.container));
+    disk.checkpoint
+        .chutes()?
+        .iter()
+        .for_each(|(chute, chute_state)| state.routing.set_state(chute, *chute_state));
     let end = streams.last().map(Stream::last).unwrap_or_default();
-    journal.replay(memory.checkpointed, end, |position, Entry { fact, .. }| {
-        let Some(number) = fact.tracking_number.as_ref().filter(|_| !fact.test) else {
-            return Ok(());
-        };
-        if memory.lacks(number)
-            && let Some(parcel) = disk.find(number)?
-        {
-            memory.fill(number.clone(), &parcel);
-        }
-        memory.apply(number, &[LocalStep::new(position, &fact)], hub);
-        Ok(())
-    })?;
-    Ok(memory)
+    journal.replay(
+        state.parcels.checkpointed,
+        end,
+        |position, Entry { fact, .. }| {
+            for (number, step) in LocalStep::all_of(position, &fact) {
+                if state.parcels.lacks(number)
+                    && let Some(parcel) = disk.find(number)?
+                {
+                    state.parcels.fill(number.clone(), &parcel);
+                }
+                state
+                    .parcels
+                    .update(number, true, |parcel| parcel.apply(&step, hub));
+            }
+            state.note(&fact);
+            Ok(())
+        },
+    )?;
+    Ok(state)
+}
+
+/// A tunnel's events belong to its first head.
+fn lane_of(fact: &Fact, scanners: &[Scanner]) -> Option<usize> {
+    scanners
+        .iter()
+        .position(|scanner| Some(scanner.device_id()) == fact.device_id.as_ref())
+}
+
+pub fn load_posts(config: &Config, journal: &Reader) -> Result<Vec<Post>> {
+    let mut posts: Vec<_> = config.scanners.iter().map(Post::of).collect();
+    restore_windows(&mut posts, &config.scanners, journal)?;
+    if posts.iter().any(|post| post.sorter.is_some()) {
+        journal.replay(
+            journal.before_last(EVENTS_FOR_SORTERS)?,
+            Position::MAX,
+            |_, Entry { fact, .. }| {
+                if let Some(sorter) =
+                    lane_of(&fact, &config.scanners).and_then(|lane| posts[lane].sorter.as_mut())
+                {
+                    sorter.note(&fact, config.chutes.recirculate.as_ref());
+                }
+                Ok(())
+            },
+        )?;
+    }
+    Ok(posts)
 }
 
 /// Walks back through the journal, counting only the time during which scans were coming in and being answered.
-pub fn load_repeat_windows(scanners: &[Scanner], journal: &Reader) -> Result<Vec<RepeatWindow>> {
-    let mut windows: Vec<_> = scanners
+fn restore_windows(posts: &mut [Post], scanners: &[Scanner], journal: &Reader) -> Result<()> {
+    let longest = posts
         .iter()
-        .map(|scanner| RepeatWindow::new(scanner.repeat_window, scanner.driver.may_lag()))
-        .collect();
-    let longest = windows
-        .iter()
-        .map(RepeatWindow::window)
+        .map(|post| post.window.window())
         .max()
         .unwrap_or_default();
     let (quiet_after, mut age, mut events) = (journal.quiet_after()?, Duration::ZERO, 0);
@@ -83,21 +134,20 @@ pub fn load_repeat_windows(scanners: &[Scanner], journal: &Reader) -> Result<Vec
             .rev()
             .filter_map(|(_, record)| Entry::decode(record).ok())
         {
-            let is_its = |scanner: &Scanner| {
-                Some(&scanner.id) == fact.device_id.as_ref() && scanner.role == fact.event_type
-            };
             let tag = Some(&fact.raw[..]).filter(|raw| !raw.is_empty());
-            if let Some(lane) = scanners.iter().position(is_its)
-                && age < windows[lane].window()
-                && let Some(sighting) =
-                    Sighting::of(fact.tracking_number.as_ref(), tag, fact.observed.as_deref())
-                && let Some(decision) = fact.verdict.zip(fact.chute.as_ref())
+            let name = fact.tracking_number.as_ref().or(fact.container.as_ref());
+            if let Some(post) = lane_of(&fact, scanners).map(|lane| &mut posts[lane])
+                && post.role == fact.event_type
+                && !post.works_on_containers()
+                && age < post.window.window()
+                && fact.chute.is_some()
+                && let Some(sighting) = Sighting::of(name, tag, fact.observed.as_deref())
             {
-                windows[lane].restore(sighting, decision, fact.observed.as_deref());
+                post.window.restore(sighting, &fact);
             }
         }
         events += chunk.count;
         later = Some(chunk);
     }
-    Ok(windows)
+    Ok(())
 }

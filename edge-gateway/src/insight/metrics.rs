@@ -31,6 +31,11 @@ pub fn registry(insight: &Insight) -> Result<Registry> {
             status.replica as i64,
         ),
         (
+            "open_alerts",
+            "Alerts that have not cleared",
+            status.alerts as i64,
+        ),
+        (
             "link_up",
             "1 while the cloud answers",
             (status.link == LinkState::Up).into(),

@@ -1,5 +1,6 @@
 //! What the gateway can tell of itself. Nothing here takes the floor's lock.
 
+pub mod alerts;
 mod metrics;
 mod status;
 
@@ -28,6 +29,7 @@ pub struct Insight {
     link: Arc<Link>,
     replica: Mutex<Replica>,
     journal: Mutex<Reader>,
+    alerts: Mutex<alerts::Store>,
 }
 
 impl Insight {
@@ -40,6 +42,7 @@ impl Insight {
     ) -> Result<Self> {
         let (replica, journal) = (Replica::open(&data)?.into(), Reader::open(&data)?.into());
         Ok(Self {
+            alerts: alerts::Store::open(&data)?.into(),
             config,
             floor,
             data,

@@ -11,6 +11,7 @@ use hubline_sync::Progress;
 use serde::{Deserialize, Serialize};
 
 use super::Insight;
+use super::alerts::Store;
 use crate::belt::Lane;
 use crate::config::Config;
 use crate::journal::Reader;
@@ -23,7 +24,10 @@ pub struct Status {
     pub running: bool,
     /// Parcels whose details the replica has.
     pub replica: u64,
+    pub sort_plan_version: Option<u32>,
     pub sort_plan_rules: u64,
+    /// Open ones, acknowledged or not.
+    pub alerts: usize,
     /// Events that the cloud has not acknowledged.
     pub backlog: u64,
     /// Events that the cloud has not confirmed as published. It includes the backlog.
@@ -66,6 +70,10 @@ pub struct ScannerStatus {
     pub damaged: u64,
     pub last_damage: Option<String>,
     pub ignored: u64,
+    /// For a head of a tunnel. The tunnel's events are counted with its first head.
+    pub tunnel: Option<DeviceId>,
+    pub frames: u64,
+    pub frames_with_no_code: u64,
 }
 
 impl ScannerStatus {
@@ -89,11 +97,23 @@ impl ScannerStatus {
             damaged: health.damaged.get(),
             last_damage: health.last_damage.lock().map(|damage| damage.to_string()),
             ignored: health.ignored.get(),
+            tunnel: lane.scanner.tunnel.as_ref().map(|head| head.tunnel.clone()),
+            frames: lane.frames.get(),
+            frames_with_no_code: lane.blind_frames.get(),
         }
     }
 
     pub fn scans(&self) -> u64 {
         self.verdicts.values().sum()
+    }
+
+    /// It rises with everything that the device reads.
+    pub fn activity(&self) -> u64 {
+        if self.tunnel.is_some() {
+            self.frames
+        } else {
+            self.scans() + self.folded
+        }
     }
 
     pub fn count(&self, verdict: Verdict) -> u64 {
@@ -109,20 +129,30 @@ impl Status {
             .iter()
             .map(|stream| stream.progress)
             .collect();
-        Self::at_rest(config, data, &Replica::open(data)?, &streams)
+        Self::at_rest(
+            config,
+            data,
+            &Replica::open(data)?,
+            &Store::open(data)?,
+            &streams,
+        )
     }
 
     fn at_rest(
         config: &Config,
         data: &DataDir,
         replica: &Replica,
+        alerts: &Store,
         streams: &[Progress],
     ) -> Result<Self> {
+        let plan = replica.plans()?.into_iter().find(|plan| plan.active);
         Ok(Self {
             hub: config.hub.clone(),
             running: false,
             replica: replica.parcels()?,
-            sort_plan_rules: replica.sort_plan_rules()?,
+            sort_plan_version: plan.as_ref().map(|plan| plan.version),
+            sort_plan_rules: plan.map_or(0, |plan| plan.rules),
+            alerts: alerts.list(false)?.len(),
             backlog: streams
                 .iter()
                 .map(|stream| stream.last_seq - stream.acknowledged)
@@ -151,7 +181,13 @@ impl Insight {
         if let Some(this_run) = streams.last_mut() {
             this_run.last_seq = self.floor.journal.tail().last.seq();
         }
-        let at_rest = Status::at_rest(&self.config, &self.data, &self.replica.lock(), &streams)?;
+        let at_rest = Status::at_rest(
+            &self.config,
+            &self.data,
+            &self.replica.lock(),
+            &self.alerts.lock(),
+            &streams,
+        )?;
         let (contact, uplink_trouble) = (*self.link.contact.lock(), self.link.trouble.current());
         Ok(Status {
             running: true,
@@ -207,7 +243,15 @@ impl fmt::Display for Status {
             writeln!(f, "DISK ALARM {trouble}")?;
         }
         writeln!(f, "replica    {} parcels", self.replica)?;
-        writeln!(f, "sort plan  {} rules", self.sort_plan_rules)?;
+        match self.sort_plan_version {
+            Some(version) => writeln!(
+                f,
+                "sort plan  version {version}, {} rules",
+                self.sort_plan_rules
+            )?,
+            None => writeln!(f, "sort plan  none")?,
+        }
+        writeln!(f, "alerts     {} open", self.alerts)?;
         writeln!(
             f,
             "backlog    {} events ({} unconfirmed)",
@@ -239,6 +283,13 @@ impl fmt::Display for Status {
                 f,
                 "\n           {scans} scans, {no_reads} no-reads, {repeats} repeats, {ignored} ignored, {damaged} damaged"
             )?;
+            if let Some(tunnel) = &scanner.tunnel {
+                write!(
+                    f,
+                    "; as a head of {tunnel}, {} frames, {} with no code",
+                    scanner.frames, scanner.frames_with_no_code
+                )?;
+            }
             if let Some(damage) = &scanner.last_damage {
                 write!(f, " (the last: {damage})")?;
             }

@@ -25,7 +25,7 @@ pub use reader::{Reader, Stream};
 pub use retention::{prune_expired, save_progress};
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
 pub use stamps::Stamps;
-pub use writer::{Writer, release_reserve_if_full, start};
+pub use writer::{Writer, free_bytes, release_reserve_if_full, start};
 
 pub const FORMAT: Format = Format {
     file_name: "journal.db",

@@ -185,6 +185,33 @@ impl Reader {
         Ok(())
     }
 
+    /// A place that has at least the last `count` events after it.
+    pub fn before_last(&self, count: usize) -> Result<Position> {
+        let mut select = self
+            .0
+            .prepare_cached("SELECT first, count FROM chunk ORDER BY first DESC")?;
+        let (mut chunks, mut events) = (
+            select.query_map([], |row| <(u64, usize)>::try_from(row))?,
+            0,
+        );
+        while let Some((first, own)) = chunks.next().transpose()? {
+            events += own;
+            if events >= count {
+                return Ok(Position(first - 1));
+            }
+        }
+        Ok(Position::default())
+    }
+
+    pub fn entry(&self, position: Position) -> Result<Option<Entry>> {
+        let chunk = self.chunk_before(position.next())?;
+        Ok(chunk
+            .iter()
+            .flat_map(Chunk::records)
+            .find(|(own, _)| *own == position)
+            .and_then(|(_, record)| Entry::decode(record).ok()))
+    }
+
     /// The last `count` entries, newest first.
     pub fn latest(&self, count: usize) -> Result<Vec<Entry>> {
         let (mut entries, mut before) = (Vec::new(), Position::MAX);

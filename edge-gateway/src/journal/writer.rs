@@ -88,7 +88,7 @@ fn open_stream(connection: &mut Connection, stream: StreamId, hub: &HubCode) -> 
     Ok(number)
 }
 
-fn free_bytes(data: &DataDir) -> Option<u64> {
+pub fn free_bytes(data: &DataDir) -> Option<u64> {
     rustix::fs::statvfs(data.join("."))
         .ok()
         .map(|disk| disk.f_bavail * disk.f_frsize)

@@ -6,7 +6,38 @@ CREATE TABLE parcel (
     downloaded BLOB,
     imported BLOB,
     -- The snapshot during or after which it was downloaded.
-    snapshot INTEGER NOT NULL
+    snapshot INTEGER NOT NULL,
+    held INTEGER NOT NULL,
+    consignment TEXT
+);
+CREATE INDEX parcel_held ON parcel (revision) WHERE held;
+CREATE INDEX parcel_of_consignment ON parcel (consignment) WHERE consignment IS NOT NULL;
+
+CREATE TABLE sort_plan (
+    version INTEGER PRIMARY KEY AUTOINCREMENT,
+    source TEXT NOT NULL,
+    added_us INTEGER NOT NULL,
+    rules INTEGER NOT NULL,
+    -- The version that it last took over from.
+    replaced INTEGER,
+    json TEXT NOT NULL
+);
+
+CREATE TABLE manifest (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    container TEXT NOT NULL,
+    trip INTEGER NOT NULL,
+    json TEXT NOT NULL,
+    UNIQUE (container, trip)
+);
+
+-- Of documents from the cloud that are not whole yet.
+CREATE TABLE document_part (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    part INTEGER NOT NULL,
+    json TEXT NOT NULL,
+    UNIQUE (name, part)
 );
 
 CREATE TABLE replica (
@@ -16,7 +47,8 @@ CREATE TABLE replica (
     snapshot INTEGER NOT NULL DEFAULT 0,
     -- The last snapshot whose leftovers are removed.
     swept INTEGER NOT NULL DEFAULT 0,
-    sort_plan_version INTEGER NOT NULL DEFAULT 0,
-    sort_plan TEXT NOT NULL DEFAULT '[]'
+    active_plan INTEGER,
+    -- The name of the last plan that came from the cloud.
+    cloud_plan TEXT
 );
 INSERT INTO replica DEFAULT VALUES;

@@ -1,14 +1,17 @@
-//! The replica: what this hub has been told of parcels, and its sort plan. Downloads and imports write it; scans never
+//! The replica: what this hub has been told of parcels, its sort plans and its manifests. Downloads and imports write it; scans never
 //! do.
 
+mod documents;
+mod plans;
 mod write;
 
 use anyhow::Result;
-use hubline_parcel::{Rule, TrackingNumber};
+use hubline_parcel::{Consignment, TrackingNumber};
 use hubline_service::data_dir::DataDir;
 use hubline_service::sqlite::Format;
 use hubline_sync::ReplicaRow;
 use hubline_sync::messages::ChangeCursor;
+pub use plans::PlanVersion;
 use prost::Message;
 use rusqlite::{Connection, Row};
 
@@ -102,18 +105,27 @@ impl Replica {
         )?)
     }
 
-    pub fn sort_plan_version(&self) -> Result<u64> {
-        self.setting("SELECT sort_plan_version FROM replica")
+    fn numbers(
+        &self,
+        select: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<TrackingNumber>> {
+        self.0
+            .prepare_cached(select)?
+            .query_and_then(parameters, |row| Ok(row.get_ref(0)?.as_str()?.parse()?))?
+            .collect()
     }
 
-    pub fn sort_plan(&self) -> Result<Vec<Rule>> {
-        Ok(serde_json::from_str(
-            &self.setting::<String>("SELECT sort_plan FROM replica")?,
-        )?)
+    /// As far as the cloud has said.
+    pub fn held(&self) -> Result<Vec<TrackingNumber>> {
+        self.numbers("SELECT tracking_number FROM parcel WHERE held", [])
     }
 
-    pub fn sort_plan_rules(&self) -> Result<u64> {
-        self.setting("SELECT json_array_length(sort_plan) FROM replica")
+    pub fn pieces_of(&self, consignment: &Consignment) -> Result<Vec<TrackingNumber>> {
+        self.numbers(
+            "SELECT tracking_number FROM parcel WHERE consignment = ?1",
+            [consignment.as_str()],
+        )
     }
 
     pub fn get(&self, number: &TrackingNumber) -> Result<Option<ReplicaRow>> {

@@ -1,13 +1,13 @@
 //! Imports and downloads.
 
 use anyhow::Result;
-use hubline_parcel::{Details, Rule, State, Timestamp, TrackingNumber};
+use hubline_parcel::{Details, Timestamp, TrackingNumber};
 use hubline_sync::ReplicaRow;
 use hubline_sync::messages::DownAnswer;
 use prost::Message;
 use rusqlite::{Connection, Transaction};
 
-use super::{Replica, Sources};
+use super::{Replica, Sources, documents};
 
 /// Tracking numbers land all over their index, so bulk writes want most of it in memory.
 const IMPORT_CACHE_KIB: i64 = 64 * 1024;
@@ -50,15 +50,26 @@ impl<'a> Edit<'a> {
         self.added += i64::from(sources.has_details()) - i64::from(had_details);
         let encode = |row: Option<ReplicaRow>| row.as_ref().map(ReplicaRow::encode);
         let mut replace = self.transaction.prepare_cached(
-            "INSERT OR REPLACE INTO parcel (tracking_number, downloaded, imported, snapshot)
-             VALUES (?1, ?2, ?3, coalesce(?4, (SELECT snapshot FROM parcel WHERE tracking_number = ?1)))",
+            "INSERT OR REPLACE INTO parcel (tracking_number, downloaded, imported, held, consignment, snapshot)
+             VALUES (?1, ?2, ?3, ?5, ?6, coalesce(?4, (SELECT snapshot FROM parcel WHERE tracking_number = ?1)))",
         )?;
         let snapshot = (from_cloud || sources.downloaded.is_none()).then_some(self.snapshot);
+        let is_held = sources
+            .downloaded
+            .as_ref()
+            .is_some_and(|row| row.state.flags.is_held());
+        let consignment = sources
+            .imported
+            .iter()
+            .chain(&sources.downloaded)
+            .find_map(|row| row.details.as_ref()?.consignment.clone());
         replace.execute((
             number.as_str(),
             encode(sources.downloaded),
             encode(sources.imported),
             snapshot,
+            is_held,
+            consignment.as_ref().map(|consignment| consignment.as_str()),
         ))?;
         Ok(())
     }
@@ -88,26 +99,19 @@ impl Replica {
                     .and_then(|row| row.details)
                     .unwrap_or_default();
                 let details = Some(known.updated(&details));
-                sources.imported = Some(ReplicaRow {
-                    details,
-                    state: State::new(now),
-                    folded: Vec::new(),
-                });
+                sources.imported = Some(ReplicaRow::new(details, now));
             })?;
         }
         edit.commit()
-    }
-
-    pub fn set_sort_plan(&self, rules: &[Rule]) -> Result<()> {
-        let update = "UPDATE replica SET sort_plan = ?1, sort_plan_version = sort_plan_version + 1";
-        self.0.execute(update, [serde_json::to_string(rules)?])?;
-        Ok(())
     }
 
     /// Stores a page with its cursor, so that a download can resume anywhere.
     pub fn download(&mut self, page: &DownAnswer) -> Result<()> {
         let mut edit = Edit::begin(&mut self.0)?;
         edit.snapshot += i64::from(page.starts_snapshot);
+        page.documents
+            .iter()
+            .try_for_each(|document| documents::receive(&edit.transaction, document))?;
         for change in &page.changes {
             let row = change.row.as_deref().map(ReplicaRow::decode).transpose()?;
             edit.change(&change.tracking_number.parse()?, true, |sources| {
@@ -182,11 +186,7 @@ mod tests {
     fn page(starts_snapshot: bool, caught_up: bool, rows: &[(&str, &str)]) -> DownAnswer {
         let change = |&(number, destination): &(&str, &str)| {
             let details = Some(to(destination)).filter(|_| !destination.is_empty());
-            let row = ReplicaRow {
-                details,
-                state: State::new(Timestamp::MIN),
-                folded: Vec::new(),
-            };
+            let row = ReplicaRow::new(details, Timestamp::MIN);
             Change {
                 tracking_number: number.into(),
                 row: Some(row.encode()),

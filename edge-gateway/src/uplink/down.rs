@@ -88,6 +88,7 @@ impl Downloader {
                 },
             );
             if caught_up {
+                *self.link.caught_up_at.lock() = Some(Instant::now());
                 tokio::time::sleep(GATHER).await;
             }
         }

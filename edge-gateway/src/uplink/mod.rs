@@ -6,7 +6,7 @@ mod enrolment;
 mod times;
 mod up;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use down::Downloader;
 pub use enrolment::{enrol, is_enrolled};
@@ -22,6 +22,8 @@ pub struct Link {
     pub contact: Mutex<Option<Contact>>,
     pub trouble: Trouble,
     pub download_trouble: Trouble,
+    /// When the replica last had all that the cloud has.
+    pub caught_up_at: Mutex<Option<Instant>>,
 }
 
 /// The last good exchange.
@@ -37,6 +39,7 @@ impl Link {
         Self {
             uplink: Uplink::new(streams).into(),
             contact: None.into(),
+            caught_up_at: None.into(),
             trouble: Trouble::new("uplink"),
             download_trouble: Trouble::new("downlink"),
         }

@@ -1,15 +1,17 @@
 //! How commands talk to the running daemon: a loopback port, named with its token in a file in the data folder. Who
 //! can read that folder can use it, and nobody else.
 
+use std::fmt::Display;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
+use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{self, Next};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use hubline_service::config::Listen;
@@ -21,8 +23,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Failure;
+use crate::desk::{self, Desk, Request as _, alerts, containers, parcels, plans, scans};
+use crate::floor::Refused;
 use crate::insight::{Insight, Status};
 
+pub const STATUS: &str = "/v1/status";
+pub const REFRESH: &str = "/v1/refresh";
+/// The largest sort plan fits.
+const MAX_BODY_BYTES: usize = 16 << 20;
 const FILE: &str = "local-api.json";
 const MAX_CONNECTIONS: usize = 32;
 /// A refresh after a large import takes some seconds.
@@ -57,7 +65,7 @@ impl Listener {
         Ok(Self { server, token })
     }
 
-    pub async fn serve(self, insight: Arc<Insight>) {
+    pub async fn serve(self, insight: Arc<Insight>, desk: Arc<Desk>) {
         let expected = secret::digest(self.token);
         let check_token = move |request: Request, next: Next| async move {
             match bearer(request.headers()).map(secret::digest) {
@@ -66,16 +74,85 @@ impl Listener {
             }
         };
         let router = Router::new()
-            .route("/status", post(status))
-            .route("/refresh", post(refresh));
+            .route(STATUS, post(status))
+            .route(REFRESH, post(refresh))
+            .with_state(insight)
+            .merge(requests().with_state(desk));
+        let router = router.fallback(|| async {
+            problem(
+                StatusCode::NOT_FOUND,
+                "no such request; see docs/local-api.md",
+            )
+        });
         self.server
             .serve(
-                router
-                    .with_state(insight)
-                    .layer(middleware::from_fn(check_token)),
+                router.layer(middleware::from_fn(check_token)),
                 MAX_CONNECTIONS,
             )
             .await;
+    }
+}
+
+fn requests() -> Router<Arc<Desk>> {
+    macro_rules! routes {
+    ($($request:ty),+) => { Router::new()$(.route(<$request>::PATH, post(answer::<$request>)))+ };
+}
+    routes!(
+        parcels::Show,
+        parcels::Give,
+        parcels::Holds,
+        parcels::Void,
+        parcels::Relabel,
+        scans::Scan,
+        scans::NoReads,
+        scans::KeyIn,
+        containers::All,
+        containers::Open,
+        containers::SealUp,
+        containers::Close,
+        containers::Unload,
+        containers::Show,
+        containers::Export,
+        plans::Versions,
+        plans::Add,
+        plans::Try,
+        plans::Activate,
+        plans::Rollback,
+        plans::SetChute,
+        alerts::Alerts,
+        alerts::Acknowledge
+    )
+}
+
+#[derive(Serialize, Deserialize)]
+struct Problem {
+    error: String,
+}
+
+fn problem(status: StatusCode, cause: impl Display) -> Response {
+    (
+        status,
+        Json(Problem {
+            error: format!("{cause:#}"),
+        }),
+    )
+        .into_response()
+}
+
+async fn answer<R: desk::Request>(State(desk): State<Arc<Desk>>, body: Body) -> Response {
+    let Ok(json) = to_bytes(body, MAX_BODY_BYTES).await else {
+        return problem(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("a request has at most {MAX_BODY_BYTES} bytes"),
+        );
+    };
+    match serde_json::from_slice::<R>(if json.is_empty() { b"{}" } else { &json }) {
+        Err(cause) => problem(StatusCode::BAD_REQUEST, cause),
+        Ok(request) => match request.run(&desk).await {
+            Ok(answer) => Json(answer).into_response(),
+            Err(cause) if cause.is::<Refused>() => problem(StatusCode::CONFLICT, cause),
+            Err(cause) => problem(StatusCode::SERVICE_UNAVAILABLE, cause),
+        },
     }
 }
 
@@ -88,25 +165,45 @@ async fn refresh(State(insight): State<Arc<Insight>>) -> Result<Json<()>, Failur
 }
 
 /// `None` if no daemon is running.
-pub async fn call<T: DeserializeOwned>(data: &DataDir, path: &str) -> Result<Option<T>> {
-    let give_up_at = Instant::now() + Duration::from_secs(10);
+pub async fn call<T: DeserializeOwned>(
+    data: &DataDir,
+    path: &str,
+    request: &impl Serialize,
+) -> Result<Option<T>> {
+    let (give_up_at, body) = (
+        Instant::now() + Duration::from_secs(10),
+        serde_json::to_string(request)?,
+    );
     while data.has_daemon() {
-        match try_call(data, path).await {
+        match send(data, path, &body).await {
+            Ok(response) if response.status().is_success() => {
+                return Ok(Some(serde_json::from_slice(&response.bytes().await?)?));
+            }
+            Ok(response) => {
+                let text = response.text().await?;
+                bail!(serde_json::from_str(&text).map_or(text, |problem: Problem| problem.error));
+            }
+            Err(cause)
+                if cause
+                    .downcast_ref()
+                    .is_some_and(|cause: &reqwest::Error| !cause.is_connect())
+                    && !matches!(path, STATUS | REFRESH) =>
+            {
+                return Err(
+                    cause.context("the gateway stopped answering; check whether this was done")
+                );
+            }
             // A daemon that is starting or stopping holds the lock for a moment without answering.
             Err(_) if Instant::now() < give_up_at => {
                 tokio::time::sleep(Duration::from_millis(100)).await
             }
-            answer => {
-                return answer
-                    .map(Some)
-                    .context("the running gateway does not answer");
-            }
+            Err(cause) => return Err(cause.context("the running gateway does not answer")),
         }
     }
     Ok(None)
 }
 
-async fn try_call<T: DeserializeOwned>(data: &DataDir, path: &str) -> Result<T> {
+async fn send(data: &DataDir, path: &str, body: &str) -> Result<reqwest::Response> {
     let Address { address, token } = serde_json::from_str(&data.read(FILE)?.unwrap_or_default())?;
     let client = reqwest::Client::builder()
         .tls_backend_preconfigured(tls::pinned_client(None)?)
@@ -115,10 +212,13 @@ async fn try_call<T: DeserializeOwned>(data: &DataDir, path: &str) -> Result<T> 
     let response = client
         .post(format!("http://{address}{path}"))
         .bearer_auth(token)
+        .body(body.to_owned())
         .timeout(TIMEOUT)
         .send()
         .await?;
-    let (status, body) = (response.status(), response.text().await?);
-    ensure!(status.is_success(), "{status}: {body}");
-    Ok(serde_json::from_str(&body)?)
+    ensure!(
+        response.status() != StatusCode::UNAUTHORIZED,
+        "{FILE} is of an earlier run"
+    );
+    Ok(response)
 }

@@ -4,6 +4,7 @@ mod hid;
 mod http;
 mod llrp;
 mod mqtt;
+mod sorter;
 mod ssi;
 mod text;
 
@@ -50,6 +51,11 @@ pub trait Firmware: Send {
         true
     }
 
+    /// It waits for an answer to something other than a scan.
+    fn is_busy(&self) -> bool {
+        false
+    }
+
     fn tick_every(&self) -> Option<Duration> {
         None
     }
@@ -61,7 +67,7 @@ pub trait Firmware: Send {
 
 pub fn of(model: &Model) -> Result<Box<dyn Firmware>> {
     Ok(match &model.driver {
-        Driver::Text(settings) => Box::new(text::Text::new(settings.clone())),
+        Driver::Text(settings) => Box::new(text::Text::new(settings.clone(), model.chute_capacity)),
         Driver::Ssi => Box::new(ssi::Ssi::default()),
         Driver::Llrp(_) => Box::new(llrp::Reader::default()),
         Driver::Hid(settings) => Box::new(hid::Hid::new(settings.clone())),

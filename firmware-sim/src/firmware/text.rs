@@ -4,13 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use hubline_drivers::text::{Framing, Preset, Settings, Variant, binary_frame};
+use hubline_drivers::text::{Fields, Framing, Preset, Settings, Variant, binary_frame};
 
+use super::sorter::Sorter;
 use super::{Firmware, Output, WINDOW};
 use crate::Pass;
 
 const TELNET_OFFERS: &[u8] = b"\xff\xfb\x01\xff\xfd\x03";
 const TELNET_REFUSALS: [&[u8]; 2] = [b"\xff\xfe\x01", b"\xff\xfc\x03"];
+/// A sorter counts round, in three digits.
+const INDEXES: u64 = 1000;
+const CHUTES_CHECKED_EVERY: Duration = Duration::from_millis(500);
 const COLA_B_HEAD_BYTES: usize = 8;
 /// Put in every field of a frame beside the code.
 const MEASURED: u8 = 25;
@@ -22,6 +26,7 @@ pub struct Text {
     heard: Vec<u8>,
     subscribed: bool,
     triggered: bool,
+    sorter: Option<Sorter>,
 }
 
 #[derive(Clone, Copy)]
@@ -30,7 +35,8 @@ enum Command {
     Off,
     Subscribe,
     Identify,
-    Telnet,
+    /// A heartbeat, or a telnet refusal.
+    Nothing,
 }
 
 fn is_binary(settings: &Settings) -> bool {
@@ -47,7 +53,7 @@ pub(super) fn frame(settings: &Settings, text: &[u8]) -> Vec<u8> {
 }
 
 impl Text {
-    pub fn new(settings: Arc<Settings>) -> Self {
+    pub fn new(settings: Arc<Settings>, chute_capacity: u32) -> Self {
         let mut commands = vec![(b"\x02sRN DeviceIdent\x03".to_vec(), Command::Identify)];
         if let Some(event) = &settings.subscribe {
             let on = if is_binary(&settings) { '\x01' } else { '1' };
@@ -62,7 +68,13 @@ impl Text {
                 (trigger.off.clone(), Command::Off),
             ]);
         }
-        commands.extend(TELNET_REFUSALS.map(|refusal| (refusal.into(), Command::Telnet)));
+        commands.extend(TELNET_REFUSALS.map(|refusal| (refusal.into(), Command::Nothing)));
+        commands.extend(
+            settings
+                .own_heartbeat
+                .iter()
+                .map(|(heartbeat, _)| (heartbeat.clone(), Command::Nothing)),
+        );
         commands.retain(|(bytes, _)| !bytes.is_empty());
         if is_binary(&settings) {
             for (bytes, _) in &mut commands {
@@ -75,6 +87,7 @@ impl Text {
             }
         }
         Self {
+            sorter: Sorter::new(&settings, chute_capacity),
             settings,
             commands,
             heard: Vec::new(),
@@ -103,7 +116,7 @@ impl Text {
         match command {
             Command::On | Command::Off => self.triggered = matches!(command, Command::On),
             Command::Subscribe => self.subscribed = true,
-            Command::Identify | Command::Telnet => {}
+            Command::Identify | Command::Nothing => {}
         }
     }
 
@@ -136,6 +149,27 @@ impl Text {
         ))
     }
 
+    fn take_reply(&mut self, reply: String, output: &mut Output) {
+        if self
+            .sorter
+            .as_mut()
+            .is_some_and(|sorter| sorter.takes_as_acknowledgement(&reply))
+        {
+            return;
+        }
+        self.report(|sorter| sorter.divert(&reply), output);
+        output.answers.push(reply);
+    }
+
+    fn report(&mut self, reports: impl FnOnce(&mut Sorter) -> Vec<Vec<u8>>, output: &mut Output) {
+        let reports = self.sorter.as_mut().map(reports).unwrap_or_default();
+        output.bytes.extend(
+            reports
+                .iter()
+                .flat_map(|report| frame(&self.settings, report)),
+        );
+    }
+
     fn result(&mut self, text: &[u8], output: &mut Output) {
         let event = match &self.settings.subscribe {
             Some(event) if is_binary(&self.settings) => [
@@ -157,6 +191,7 @@ impl Firmware for Text {
     fn connect(&mut self, output: &mut Output) {
         self.heard.clear();
         (self.subscribed, self.triggered) = (self.settings.subscribe.is_none(), false);
+        self.report(Sorter::reconnect, output);
         if self.settings.telnet {
             output.bytes.extend(TELNET_OFFERS);
         }
@@ -181,7 +216,7 @@ impl Firmware for Text {
                     let Some((reply, len)) = self.reply(rest) else {
                         break;
                     };
-                    output.answers.push(reply);
+                    self.take_reply(reply, output);
                     len
                 }
             };
@@ -203,12 +238,20 @@ impl Firmware for Text {
 
     fn send(&mut self, passes: &[Pass], output: &mut Output) {
         for pass in passes {
-            let code = pass.text.as_bytes();
+            let (code, index) = (pass.text.as_bytes(), (pass.number % INDEXES).to_string());
+            let fields = Fields {
+                code,
+                index: index.as_bytes(),
+                chute: b"",
+            };
             let text = self
                 .settings
                 .layout
                 .as_ref()
-                .map_or_else(|| code.into(), |layout| layout.write(code, MEASURED));
+                .map_or_else(|| code.into(), |layout| layout.write(fields, MEASURED));
+            self.sorter
+                .iter_mut()
+                .for_each(|sorter| sorter.ask(index.clone(), code));
             self.result(&text, output);
         }
     }
@@ -216,6 +259,9 @@ impl Firmware for Text {
     fn noise(&mut self, garbage: &[u8], output: &mut Output) -> bool {
         let is_a_frame = !matches!(self.settings.framing, Framing::Cola(_));
         if is_a_frame {
+            self.sorter
+                .iter_mut()
+                .for_each(|sorter| sorter.ask(String::new(), b""));
             self.result(garbage, output);
         } else {
             output.bytes.extend(garbage);
@@ -228,10 +274,17 @@ impl Firmware for Text {
     }
 
     fn tick_every(&self) -> Option<Duration> {
-        self.settings.heartbeat_every
+        self.settings
+            .heartbeat_every
+            .or(self.sorter.as_ref().map(|_| CHUTES_CHECKED_EVERY))
+    }
+
+    fn is_busy(&self) -> bool {
+        self.sorter.as_ref().is_some_and(Sorter::is_busy)
     }
 
     fn tick(&mut self, output: &mut Output) {
+        self.report(Sorter::empty_chutes, output);
         output.bytes.extend(
             self.settings
                 .heartbeat

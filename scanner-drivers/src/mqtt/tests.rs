@@ -398,7 +398,11 @@ fn a_mapping_looks_in_each_read_and_then_in_the_message() {
         r#"{"id": "message", "kg": "2,5", "items": [{"id": "A", "kg": 1.2}, {"id": "B"}, "C", {}]}"#,
     );
     assert_eq!(rig.texts(), ["A", "B", "C", NO_CODE]);
-    let weights = rig.host.scans.iter().map(|scan| scan.observed.weight_g);
+    let weights = rig
+        .host
+        .scans
+        .iter()
+        .map(|scan| scan.observed.measures.weight_g);
     assert_eq!(
         Vec::from_iter(weights),
         [Some(1200), Some(2500), Some(2500), None]

@@ -27,7 +27,7 @@ pub use checksum::{Checksum, ChecksumKind};
 pub use cola::{Variant, binary_frame};
 pub use delimited::Delimiters;
 use hubline_parcel::Observed;
-pub use layout::Layout;
+pub use layout::{Fields, Layout};
 use memchr::memmem;
 pub use preset::Preset;
 pub use reply::ReplyTemplate;
@@ -76,6 +76,7 @@ struct Reader {
     trigger_on_at: Option<Instant>,
     trigger_off_at: Option<Instant>,
     frame_ends_by: Option<Instant>,
+    heartbeat_at: Option<Instant>,
 }
 
 impl Text {
@@ -92,6 +93,7 @@ impl Text {
                 trigger_on_at: None,
                 trigger_off_at: None,
                 frame_ends_by: None,
+                heartbeat_at: None,
             },
         }
     }
@@ -140,6 +142,13 @@ impl Reader {
             && !trigger.off.is_empty()
         {
             self.command(&trigger.off, host);
+        }
+    }
+
+    fn beat(&mut self, now: Now, host: &mut dyn Host) {
+        if let Some((heartbeat, interval)) = &self.settings.own_heartbeat {
+            self.command(heartbeat, host);
+            self.heartbeat_at = Some(now.instant + *interval);
         }
     }
 
@@ -208,14 +217,35 @@ impl Reader {
 }
 
 fn scan(settings: &Settings, text: &[u8], host: &mut dyn Host) {
+    for (what, layout) in &settings.reports {
+        let mut observed = Observed::default();
+        if let Some(Fields { code, chute, .. }) =
+            layout.read(without_line_ends(text), &mut observed)
+        {
+            // It is no scan either way, and a reply to it would be taken for a parcel's.
+            return match String::from_utf8_lossy(chute).parse() {
+                Ok(chute) => host.scan(Scan::observed(
+                    Frame::Report {
+                        what: *what,
+                        chute: &chute,
+                        code: code.trim_ascii(),
+                    },
+                    observed,
+                )),
+                Err(_) => host.notice(Notice::Damaged(Damage::Malformed(
+                    "a sorter's report with no chute in it",
+                ))),
+            };
+        }
+    }
     if settings.layout.is_none() && settings.separator.is_none() {
         return host.scan(settings.frame_of(text).into());
     }
     let mut observed = Observed::default();
     let code = match &settings.layout {
-        Some(layout) if settings.frame_of(text) != Frame::NoRead => {
-            layout.read(without_line_ends(text), &mut observed)
-        }
+        Some(layout) if settings.frame_of(text) != Frame::NoRead => layout
+            .read(without_line_ends(text), &mut observed)
+            .map(|fields| fields.code),
         _ => Some(text),
     };
     let Some(code) = code else {
@@ -269,6 +299,7 @@ fn split<'a>(text: &'a [u8], separator: &[u8]) -> Vec<&'a [u8]> {
 impl Codec for Text {
     fn open(&mut self, now: Now, host: &mut dyn Host) {
         self.reader.greet(now, host);
+        self.reader.beat(now, host);
         self.reader.poll_later(now);
     }
 
@@ -291,7 +322,12 @@ impl Codec for Text {
     }
 
     fn answer(&mut self, answer: Answer<'_>, reply: &mut Vec<u8>) {
-        if let Some(template) = &self.reader.settings.reply {
+        let settings = &self.reader.settings;
+        if let Some(template) = if answer.is_to_a_report {
+            &settings.report_reply
+        } else {
+            &settings.reply
+        } {
             let start = reply.len();
             template.write(answer, reply);
             if self.reader.binary {
@@ -309,6 +345,7 @@ impl Codec for Text {
             reader.trigger_on_at,
             reader.trigger_off_at,
             reader.frame_ends_by,
+            reader.heartbeat_at,
         ])
     }
 
@@ -320,6 +357,9 @@ impl Codec for Text {
             host.notice(Notice::Fault(
                 "bytes arrive, but no frame ends; check header, terminator and baud rate".into(),
             ));
+        }
+        if is_due(&mut reader.heartbeat_at, now) {
+            reader.beat(now, host);
         }
         if is_due(&mut reader.poll_at, now) {
             reader.command(b"\x02sRN DeviceIdent\x03", host);

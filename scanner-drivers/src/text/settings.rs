@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::{Delimiters, Layout, Preset, ReplyTemplate, Variant};
-use crate::Frame;
+use crate::{Frame, Report};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -20,6 +20,11 @@ pub struct Settings {
     pub subscribe: Option<String>,
     pub layout: Option<Layout>,
     pub reply: Option<ReplyTemplate>,
+    /// A sorter's other telegrams. A frame is tried against these first.
+    pub reports: Vec<(Report, Layout)>,
+    pub report_reply: Option<ReplyTemplate>,
+    /// As it goes on the wire, and how often.
+    pub own_heartbeat: Option<(Vec<u8>, Duration)>,
 }
 
 #[derive(Clone, Debug, Default)]

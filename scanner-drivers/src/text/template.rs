@@ -1,5 +1,7 @@
 //! Text with `{fields}` in it.
 
+use std::borrow::Cow;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct InvalidTemplate(pub(super) String);
@@ -7,11 +9,12 @@ pub struct InvalidTemplate(pub(super) String);
 pub(super) enum Token<'a> {
     /// Never empty, and never next to another.
     Text(String),
-    Field(&'a str),
+    /// With its width.
+    Field(&'a str, Option<usize>),
 }
 
 /// Only a word in braces is a field, so the text may be JSON.
-pub(super) fn tokens(template: &str) -> Vec<Token<'_>> {
+pub(super) fn tokens(template: &str) -> Result<Vec<Token<'_>>, InvalidTemplate> {
     let is_word = |name: &str| {
         !name.is_empty()
             && name
@@ -23,9 +26,15 @@ pub(super) fn tokens(template: &str) -> Vec<Token<'_>> {
     for piece in pieces {
         match piece.split_once('}') {
             Some((name, rest)) if is_word(name) => {
+                let (name, width) = name.split_once(':').map_or((name, None), |(name, width)| {
+                    (name, Some(width.parse::<u8>()))
+                });
+                let width = width.transpose().map_err(|_| {
+                    InvalidTemplate(format!("a width is a number up to 255, as in {{{name}:5}}"))
+                })?;
                 tokens.extend([
                     Token::Text(std::mem::replace(&mut text, rest.into())),
-                    Token::Field(name),
+                    Token::Field(name, width.map(usize::from)),
                 ]);
             }
             _ => text.extend(["{", piece]),
@@ -33,5 +42,16 @@ pub(super) fn tokens(template: &str) -> Vec<Token<'_>> {
     }
     tokens.push(Token::Text(text));
     tokens.retain(|token| !matches!(token, Token::Text(text) if text.is_empty()));
-    tokens
+    Ok(tokens)
+}
+
+/// A number with zeros before it, and other text with spaces after it. Nothing is cut off.
+pub(super) fn padded(text: &str, width: Option<usize>) -> Cow<'_, str> {
+    match width {
+        None => text.into(),
+        Some(width) if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) => {
+            format!("{text:0>width$}").into()
+        }
+        Some(width) => format!("{text:<width$}").into(),
+    }
 }

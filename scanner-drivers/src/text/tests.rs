@@ -308,6 +308,7 @@ fn fields_give_grams_and_millimetres() {
             });
             assert_eq!(rig.feed(bytes).texts(), [code], "{bytes:?}");
             let seen = &rig.host.scans[0].observed;
+            let seen = seen.measures;
             let seen = [seen.weight_g, seen.length_mm, seen.width_mm, seen.height_mm];
             assert_eq!(
                 seen,
@@ -321,7 +322,7 @@ fn fields_give_grams_and_millimetres() {
 #[test]
 fn a_wrong_template_says_what_is_wrong() {
     for (fields, words) in [
-        ("{weight_g}", "where {code} stands"),
+        ("{index:wide};{code}", "a width is a number"),
         ("{code};{weight_cm}", "{weight_cm} is not a field"),
         ("{code}{weight_g}", "two fields touch"),
     ] {

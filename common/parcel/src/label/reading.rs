@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::MAX_LABEL_BYTES;
-use crate::TrackingNumber;
+use crate::{Postcode, TrackingNumber};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -120,6 +120,18 @@ impl Reading {
         } else {
             &self.candidates
         }
+    }
+
+    pub fn postcode(&self) -> Option<Postcode> {
+        self.fields.get("postcode")?.parse().ok()
+    }
+
+    /// The names that it may be of a container. One may bear a label of any class, such as an SSCC.
+    pub fn container_names(&self) -> impl Iterator<Item = TrackingNumber> {
+        let own = ["container", "8003", "8004"]
+            .into_iter()
+            .filter_map(|name| self.fields.get(name)?.parse().ok());
+        own.chain(self.numbers().iter().cloned())
     }
 
     /// Why it names no parcel.

@@ -1,0 +1,65 @@
+//! Relabelled parcels. A label stands for its parcel until that shipment is long over, and is then a number like any.
+
+use anyhow::Result;
+use hubline_base::{Sql, values};
+use hubline_parcel::{Event, Shipment, TrackingNumber};
+
+use crate::events;
+
+pub(crate) fn original_of(sql: &Sql<'_>, label: &TrackingNumber) -> Result<Option<TrackingNumber>> {
+    sql.first(
+        "SELECT original FROM label WHERE label = ?1",
+        values![label.as_str()],
+        |row| Ok(row.text(0)?.parse()?),
+    )
+}
+
+pub(crate) fn of_parcel(sql: &Sql<'_>, number: &TrackingNumber) -> Result<Vec<TrackingNumber>> {
+    sql.all(
+        "SELECT label FROM label WHERE original = ?1",
+        values![number.as_str()],
+        |row| Ok(row.text(0)?.parse()?),
+    )
+}
+
+/// Returns whether the label now stands for the parcel. It never takes the place of another shipment, whatever a hub
+/// that has not heard of that one says.
+pub(crate) fn add(
+    sql: &Sql<'_>,
+    number: &TrackingNumber,
+    label: &TrackingNumber,
+    relabel: &Event,
+) -> Result<bool> {
+    let original = original_of(sql, number)?.unwrap_or_else(|| number.clone());
+    let is_taken = Shipment::fold(events::of_parcel(sql, label)?)
+        .is_some_and(|own| own.details.is_some() && !own.state.is_over_at(relabel.occurred_at));
+    if original == *label || is_taken || !of_parcel(sql, label)?.is_empty() {
+        return Ok(false);
+    }
+    let upsert =
+        "INSERT INTO label VALUES (?1, ?2) ON CONFLICT (label) DO UPDATE SET original = ?2";
+    sql.execute(upsert, values![label.as_str(), original.as_str()])?;
+    Ok(true)
+}
+
+/// Frees a label whose new events come after its parcel's shipment is over. Returns whether it did.
+pub(crate) fn free_if_reused(
+    sql: &Sql<'_>,
+    label: &TrackingNumber,
+    original: &TrackingNumber,
+    new: &[Event],
+) -> Result<bool> {
+    let mut earlier = events::of_parcel(sql, original)?;
+    earlier.retain(|event| new.iter().all(|new| new.id != event.id));
+    let is_reused = Shipment::fold(earlier).is_some_and(|shipment| {
+        new.iter()
+            .any(|event| shipment.state.is_over_at(event.occurred_at))
+    });
+    if is_reused {
+        sql.execute(
+            "DELETE FROM label WHERE label = ?1",
+            values![label.as_str()],
+        )?;
+    }
+    Ok(is_reused)
+}

@@ -1,0 +1,341 @@
+//! Opening, sealing, closing and unloading containers, and looking into them.
+
+use std::fmt;
+
+use anyhow::Result;
+use clap::Args;
+use hubline_parcel::{
+    ContainerKind, Contents, Fact, HubCode, MAX_FURTHER_HUBS, Outline, Phase, Seal, TrackingNumber,
+};
+use hubline_service::orders::Signature;
+use serde::{Deserialize, Serialize};
+
+use super::reports::{Loading, Unloading, parcels_in};
+use super::{Desk, List, Outcome, Records, Request, joined, signed};
+use crate::floor::{Disk, Stay, Turn, refuse};
+use crate::journal::Position;
+
+const FINISHED_LISTED: usize = 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Summary {
+    pub container: TrackingNumber,
+    #[serde(flatten)]
+    pub outline: Outline,
+    pub phase: Phase,
+    pub seal: Option<Seal>,
+    /// Parcels and containers that are directly in it, or have come out of it.
+    pub items: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ContainerView {
+    #[serde(flatten)]
+    pub summary: Summary,
+    #[serde(flatten)]
+    pub contents: Contents,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loading: Option<Loading>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unloading: Option<Unloading>,
+}
+
+impl Summary {
+    fn of(
+        Stay {
+            name, container, ..
+        }: &Stay,
+    ) -> Self {
+        Self {
+            container: name.clone(),
+            outline: container.outline.clone(),
+            phase: container.phase,
+            seal: container.seal.clone(),
+            items: container.contents.len(),
+        }
+    }
+}
+
+fn latest_stay(disk: &Disk, name: &TrackingNumber) -> Result<Stay> {
+    match disk.checkpoint.stay(name, Position::MAX)? {
+        Some(stay) => Ok(stay),
+        None if disk.replica.manifest(name, None)?.is_some() => {
+            refuse!("{name} is on its way here, and has a manifest; unload it when it comes")
+        }
+        None => refuse!("this hub knows no container {name}"),
+    }
+}
+
+impl Desk {
+    async fn container(&self, name: TrackingNumber) -> Result<ContainerView> {
+        self.look(move |Records { disk, .. }| {
+            let stay = latest_stay(disk, &name)?;
+            let is_inbound = matches!(stay.container.phase, Phase::Unloading | Phase::Unloaded);
+            Ok(ContainerView {
+                summary: Summary::of(&stay),
+                loading: (!is_inbound)
+                    .then(|| Loading::of(disk, &stay))
+                    .transpose()?,
+                unloading: is_inbound.then(|| Unloading::of(disk, &stay)).transpose()?,
+                contents: stay.container.contents,
+            })
+        })
+        .await
+    }
+
+    async fn order(
+        &self,
+        target: Target,
+        order: impl FnOnce(&mut Turn<'_>, &TrackingNumber, &Fact) -> Result<()>,
+    ) -> Result<ContainerView> {
+        let name = self.container_named(&target.container)?;
+        self.act(std::slice::from_ref(&name), |turn| {
+            order(turn, &name, &signed(&target.signature))
+        })
+        .await?;
+        self.container(name).await
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Outline {
+            kind, destination, ..
+        } = &self.outline;
+        write!(
+            f,
+            "{}: {kind} for {destination}, {}, {} items",
+            self.container, self.phase, self.items
+        )?;
+        self.seal
+            .iter()
+            .try_for_each(|seal| write!(f, ", seal {seal}"))
+    }
+}
+
+impl Outcome for ContainerView {}
+
+impl fmt::Display for ContainerView {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.summary)?;
+        if !self.contents.containers.is_empty() {
+            write!(
+                f,
+                "\n  containers: {}",
+                joined(&self.contents.containers, " ")
+            )?;
+        }
+        self.loading
+            .iter()
+            .try_for_each(|report| write!(f, "{report}"))?;
+        self.unloading
+            .iter()
+            .try_for_each(|report| write!(f, "{report}"))
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Target {
+    /// Its name, or its label as it is scanned
+    container: String,
+    #[command(flatten)]
+    #[serde(flatten)]
+    signature: Signature,
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Open {
+    #[command(flatten)]
+    #[serde(flatten)]
+    target: Target,
+    /// bag, cage or trailer
+    #[arg(long, requires = "to")]
+    kind: Option<ContainerKind>,
+    /// The hub where it is emptied
+    #[arg(long, value_name = "HUB", requires = "kind")]
+    to: Option<HubCode>,
+    /// Hubs that are reached through that one, whose parcels it takes too
+    #[arg(long, value_name = "HUBS", value_delimiter = ',', requires = "to")]
+    #[serde(default)]
+    also: Vec<HubCode>,
+    /// It takes parcels for anywhere
+    #[arg(long, requires = "to")]
+    #[serde(default)]
+    mixed: bool,
+}
+
+impl Request for Open {
+    const PATH: &str = "/v1/containers/open";
+    type Answer = ContainerView;
+
+    async fn run(self, desk: &Desk) -> Result<ContainerView> {
+        if self.also.len() > MAX_FURTHER_HUBS {
+            refuse!("list at most {MAX_FURTHER_HUBS} further hubs, or make it mixed");
+        }
+        let outline = self.kind.zip(self.to).map(|(kind, destination)| Outline {
+            kind,
+            destination,
+            also: self.also,
+            mixed: self.mixed,
+        });
+        desk.order(self.target, |turn, name, signed| {
+            turn.open(name, outline, signed)
+        })
+        .await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct SealUp {
+    #[command(flatten)]
+    #[serde(flatten)]
+    target: Target,
+    /// The number on the seal
+    #[arg(long, value_name = "NUMBER")]
+    seal: Option<Seal>,
+}
+
+impl Request for SealUp {
+    const PATH: &str = "/v1/containers/seal";
+    type Answer = ContainerView;
+
+    async fn run(self, desk: &Desk) -> Result<ContainerView> {
+        desk.order(self.target, |turn, name, signed| {
+            turn.seal(name, self.seal, signed)
+        })
+        .await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Close {
+    #[command(flatten)]
+    #[serde(flatten)]
+    sealed: SealUp,
+    /// Send it off although it has held parcels. Their holds count as missed
+    #[arg(long)]
+    #[serde(default)]
+    force: bool,
+}
+
+impl Request for Close {
+    const PATH: &str = "/v1/containers/close";
+    type Answer = ContainerView;
+
+    async fn run(self, desk: &Desk) -> Result<ContainerView> {
+        let SealUp { target, seal } = self.sealed;
+        desk.order(target, |turn, name, signed| {
+            turn.close(name, seal, self.force, signed)
+        })
+        .await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Unload {
+    #[command(flatten)]
+    #[serde(flatten)]
+    target: Target,
+}
+
+impl Request for Unload {
+    const PATH: &str = "/v1/containers/unload";
+    type Answer = ContainerView;
+
+    async fn run(self, desk: &Desk) -> Result<ContainerView> {
+        desk.order(self.target, |turn, name, signed| turn.unload(name, signed))
+            .await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Show {
+    container: String,
+}
+
+impl Request for Show {
+    const PATH: &str = "/v1/containers/show";
+    type Answer = ContainerView;
+
+    async fn run(self, desk: &Desk) -> Result<ContainerView> {
+        desk.container(desk.container_named(&self.container)?).await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct All {}
+
+impl Request for All {
+    const PATH: &str = "/v1/containers";
+    type Answer = List<Summary>;
+
+    async fn run(self, desk: &Desk) -> Result<Self::Answer> {
+        desk.look(|Records { disk, .. }| {
+            let mut stays = disk.checkpoint.stays_in_use()?;
+            for phase in [Phase::Departed, Phase::Unloaded] {
+                stays.extend(disk.checkpoint.latest_stays(phase, FINISHED_LISTED)?);
+            }
+            Ok(List(stays.iter().map(Summary::of).collect()))
+        })
+        .await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Export {
+    container: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ManifestRows {
+    container: TrackingNumber,
+    rows: Vec<ManifestRow>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ManifestRow {
+    tracking_number: TrackingNumber,
+    bag: Option<TrackingNumber>,
+}
+
+impl Outcome for ManifestRows {}
+
+/// As `import manifest` reads it. Names are letters and digits, so no cell needs quotes or can be a formula.
+impl fmt::Display for ManifestRows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("container,bag,tracking_number")?;
+        self.rows.iter().try_for_each(|row| {
+            write!(
+                f,
+                "\n{},{},{}",
+                self.container,
+                joined(&row.bag, ""),
+                row.tracking_number
+            )
+        })
+    }
+}
+
+impl Request for Export {
+    const PATH: &str = "/v1/containers/manifest";
+    type Answer = ManifestRows;
+
+    async fn run(self, desk: &Desk) -> Result<ManifestRows> {
+        let container = desk.container_named(&self.container)?;
+        desk.look(|Records { disk, .. }| {
+            let row = |(tracking_number, place)| ManifestRow {
+                tracking_number,
+                bag: Some(place).filter(|place| *place != container),
+            };
+            let rows = parcels_in(disk, &latest_stay(disk, &container)?)?
+                .into_iter()
+                .map(row)
+                .collect();
+            Ok(ManifestRows { container, rows })
+        })
+        .await
+    }
+}

@@ -1,0 +1,199 @@
+//! What people can ask of the floor and order on it. Each [`Request`] is at once a command's arguments, the JSON of the
+//! local API, and what a page calls.
+
+pub mod alerts;
+pub mod containers;
+pub mod parcels;
+pub mod plans;
+mod printer;
+mod reports;
+pub mod scans;
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use hubline_drivers::Frame;
+use hubline_parcel::{Fact, TrackingNumber};
+use hubline_service::data_dir::DataDir;
+use hubline_service::orders::Signature;
+use hubline_service::process::blocking;
+use parking_lot::Mutex;
+pub use reports::Unloading;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::floor::{Disk, Floor, Read, Receipt, Turn, refuse};
+use crate::insight::alerts::Store;
+use crate::journal::Reader;
+
+/// Of events that no scanner made.
+const DEVICE: &str = "desk";
+const DISK_WITHIN: Duration = Duration::from_secs(10);
+
+pub trait Request: Serialize + DeserializeOwned + Send + Sync + 'static {
+    const PATH: &str;
+    type Answer: Serialize + DeserializeOwned + Outcome + Send;
+
+    fn run(self, desk: &Desk) -> impl Future<Output = Result<Self::Answer>> + Send;
+}
+
+/// An answer, in words for people.
+pub trait Outcome: Display {
+    /// Set if only a part of the request could be done.
+    fn shortfall(&self) -> Option<String> {
+        None
+    }
+}
+
+pub struct Desk {
+    pub floor: Arc<Floor>,
+    records: Arc<Mutex<Records>>,
+    /// So that two people cannot key in one no-read.
+    keying: tokio::sync::Mutex<()>,
+}
+
+/// The hub's files.
+pub struct Records {
+    pub disk: Disk,
+    pub journal: Reader,
+    pub alerts: Store,
+}
+
+impl Records {
+    pub fn open(floor: &Floor, data: &DataDir) -> Result<Self> {
+        let journal = Reader::open(data)?;
+        Ok(Self {
+            disk: Disk::open(data, &floor.config.hub, &journal.streams()?)?,
+            journal,
+            alerts: Store::open(data)?,
+        })
+    }
+}
+
+/// In JSON, just the list.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct List<T>(pub Vec<T>);
+
+impl<T: Display> Outcome for List<T> {}
+
+impl<T: Display> Display for List<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.0[..] {
+            [] => f.write_str("None."),
+            items => f.write_str(&joined(items, "\n")),
+        }
+    }
+}
+
+pub fn joined(items: impl IntoIterator<Item: ToString>, between: &str) -> String {
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(between)
+}
+
+/// A pattern for the events of a request.
+fn signed(signature: &Signature) -> Fact {
+    Fact {
+        device_id: DEVICE.parse().ok(),
+        ..signature.fact()
+    }
+}
+
+fn or_dash(item: Option<impl ToString>) -> String {
+    item.map_or("-".into(), |item| item.to_string())
+}
+
+impl Desk {
+    pub fn open(floor: Arc<Floor>, data: &DataDir) -> Result<Self> {
+        Ok(Self {
+            records: Arc::new(Records::open(&floor, data)?.into()),
+            floor,
+            keying: Default::default(),
+        })
+    }
+
+    /// Returns when the order's events are durable.
+    async fn act<T>(
+        &self,
+        names: &[TrackingNumber],
+        order: impl FnOnce(&mut Turn<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (outcome, receipt) = self.floor.act(names, order).await;
+        let Receipt::Queued(seq) = receipt else {
+            bail!("the disk has failed and the queue is full, so nothing was done")
+        };
+        let (outcome, mut durable) = (outcome?, self.floor.journal.durable());
+        let waited = tokio::time::timeout(DISK_WITHIN, durable.wait_for(|durable| *durable >= seq))
+            .await
+            .map(drop);
+        waited.ok().context(
+            "this is in force, but the disk has not taken it yet; do not restart the gateway",
+        )?;
+        Ok(outcome)
+    }
+
+    async fn with_records<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Records) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let records = self.records.clone();
+        blocking(move || work(&mut records.lock())).await
+    }
+
+    /// It sees every event so far.
+    async fn look<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Records) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        tokio::time::timeout(DISK_WITHIN * 6, self.floor.settle())
+            .await
+            .context("the disk is behind")??;
+        self.with_records(work).await
+    }
+
+    fn read(&self, code: &str) -> Read {
+        Read::new(
+            0,
+            Frame::Code(code.trim().as_bytes()).into(),
+            &self.floor.config.labels,
+        )
+    }
+
+    /// The parcel that a label or a typed number means, as at a scanner.
+    async fn parcel_named(&self, code: &str) -> Result<TrackingNumber> {
+        let read = self.read(code);
+        match self
+            .floor
+            .act(&Vec::from_iter(read.names()), |turn| {
+                Ok(turn.parcel_in(&read))
+            })
+            .await
+            .0?
+        {
+            Some(number) => Ok(number),
+            None => refuse!(
+                "this names no parcel that the hub knows of: {}",
+                read.failure().0
+            ),
+        }
+    }
+
+    /// A container is known by what its label is read as, or else by its name as it is typed.
+    fn container_named(&self, code: &str) -> Result<TrackingNumber> {
+        let read = self.read(code);
+        match read
+            .container_label()
+            .map_or_else(|| self.floor.config.labels.number_in_manifest(code), Ok)
+        {
+            Ok(name) if read.names().any(|scanned| scanned == name) => Ok(name),
+            _ => refuse!(
+                "a scanner could not read {code:?} as a container's name; use up to 40 Latin letters and digits, as in BAG-17"
+            ),
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! Sort plans and chutes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::io::Write;
+
+use anyhow::Result;
+use clap::Args;
+use hubline_parcel::{Chute, ChuteState, Note, SortPlan};
+use hubline_service::orders::Signature;
+use hubline_tables::{read_sort_plan, unreachable_note};
+use serde::{Deserialize, Serialize};
+
+use super::{Desk, List, Outcome, Records, Request, or_dash, signed};
+use crate::config::Chutes;
+use crate::floor::{Choice, Parcel, refuse};
+use crate::journal::Position;
+use crate::replica::{PlanVersion, Replica};
+
+/// A good part of a shift.
+const EVENTS_TRIED: usize = 100_000;
+const MOVES_SHOWN: usize = 30;
+
+impl fmt::Display for PlanVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = if self.active { "  IN USE" } else { "" };
+        write!(
+            f,
+            "{:>4}  {}  {:>6} rules  {}{state}",
+            self.version,
+            self.added_at,
+            self.rules,
+            self.source.escape_debug()
+        )
+    }
+}
+
+fn plan_of(replica: &Replica, version: u32) -> Result<SortPlan> {
+    match replica.plan(version)? {
+        Some(rules) => Ok(SortPlan::new(rules)),
+        None => refuse!("this hub has no version {version} of the sort plan"),
+    }
+}
+
+impl Desk {
+    /// Returns the versions, once the belt decides by the change.
+    async fn change_plans(
+        &self,
+        change: impl FnOnce(&mut Replica) -> Result<()> + Send + 'static,
+    ) -> Result<List<PlanVersion>> {
+        let plans = self
+            .with_records(|records| {
+                change(&mut records.disk.replica).and_then(|()| records.disk.replica.plans())
+            })
+            .await?;
+        self.floor.refresh().await?;
+        Ok(List(plans))
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Versions {}
+
+impl Request for Versions {
+    const PATH: &str = "/v1/plans";
+    type Answer = List<PlanVersion>;
+
+    async fn run(self, desk: &Desk) -> Result<Self::Answer> {
+        desk.with_records(|records| records.disk.replica.plans().map(List))
+            .await
+    }
+}
+
+/// It is stored, and not activated.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Add {
+    name: Note,
+    csv: String,
+}
+
+impl Request for Add {
+    const PATH: &str = "/v1/plans/add";
+    type Answer = Trial;
+
+    async fn run(self, desk: &Desk) -> Result<Trial> {
+        let version = desk
+            .with_records(move |records| {
+                let mut file = tempfile::NamedTempFile::new()?;
+                file.write_all(self.csv.as_bytes())?;
+                match read_sort_plan(file.path()) {
+                    Ok((rules, _)) => {
+                        records
+                            .disk
+                            .replica
+                            .add_plan(self.name.as_str(), &rules, false)
+                    }
+                    Err(cause) => refuse!(
+                        "{}",
+                        format!("{cause:#}")
+                            .replace(&*file.path().to_string_lossy(), self.name.as_str())
+                    ),
+                }
+            })
+            .await?;
+        Try { version }.run(desk).await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Activate {
+    version: u32,
+}
+
+impl Request for Activate {
+    const PATH: &str = "/v1/plans/activate";
+    type Answer = List<PlanVersion>;
+
+    async fn run(self, desk: &Desk) -> Result<Self::Answer> {
+        desk.change_plans(move |replica| {
+            plan_of(replica, self.version).and_then(|_| replica.activate_plan(self.version))
+        })
+        .await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rollback {}
+
+impl Request for Rollback {
+    const PATH: &str = "/v1/plans/rollback";
+    type Answer = List<PlanVersion>;
+
+    async fn run(self, desk: &Desk) -> Result<Self::Answer> {
+        desk.change_plans(|replica| {
+            if replica.roll_plan_back()? {
+                Ok(())
+            } else {
+                refuse!("no earlier plan is kept; the one in use stays")
+            }
+        })
+        .await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Try {
+    pub version: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Trial {
+    version: u32,
+    active_version: Option<u32>,
+    /// Those of the latest events.
+    parcels: u64,
+    changed: u64,
+    /// They would go to the reject chute for want of a rule.
+    without_rule: u64,
+    by_chute: BTreeMap<Chute, u64>,
+    /// The most parcels first.
+    moves: Vec<Move>,
+    /// In words; empty if every rule can match.
+    unreachable: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Move {
+    from: Chute,
+    to: Chute,
+    parcels: u64,
+}
+
+impl Trial {
+    fn of(Records { disk, journal, .. }: &Records, version: u32, chutes: &Chutes) -> Result<Self> {
+        let (active_version, tried) = (
+            disk.replica.active_plan()?,
+            plan_of(&disk.replica, version)?,
+        );
+        let active = active_version
+            .map(|version| plan_of(&disk.replica, version))
+            .transpose()?
+            .unwrap_or_default();
+        let mut postcodes_on_labels = HashMap::new();
+        journal.replay(
+            journal.before_last(EVENTS_TRIED)?,
+            Position::MAX,
+            |_, entry| {
+                if let Some(number) = entry
+                    .fact
+                    .tracking_number
+                    .filter(|_| entry.fact.chute.is_some())
+                {
+                    let known: &mut Option<_> = postcodes_on_labels.entry(number).or_default();
+                    *known = entry
+                        .fact
+                        .details
+                        .and_then(|details| details.postcode)
+                        .or(known.take());
+                }
+                Ok(())
+            },
+        )?;
+        let (mut by_chute, mut moves, mut without_rule) = (BTreeMap::new(), BTreeMap::new(), 0);
+        for (number, postcode) in &postcodes_on_labels {
+            let parcel = disk.find(number)?.unwrap_or_else(Parcel::placeholder);
+            let [old, new] = [&active, &tried]
+                .map(|plan| Choice::planned(plan, &parcel, postcode.as_ref(), &disk.hub, chutes));
+            without_rule += u64::from(new.reason == Some(hubline_parcel::ChuteReason::NoRule));
+            *by_chute.entry(new.chute.clone()).or_default() += 1;
+            if old.chute != new.chute {
+                *moves
+                    .entry((old.chute.clone(), new.chute.clone()))
+                    .or_default() += 1;
+            }
+        }
+        let mut moves: Vec<_> = moves
+            .into_iter()
+            .map(|((from, to), parcels)| Move { from, to, parcels })
+            .collect();
+        moves.sort_by_key(|change| std::cmp::Reverse(change.parcels));
+        let (parcels, changed) = (
+            postcodes_on_labels.len() as u64,
+            moves.iter().map(|change| change.parcels).sum(),
+        );
+        Ok(Self {
+            version,
+            active_version,
+            parcels,
+            changed,
+            without_rule,
+            by_chute,
+            moves,
+            unreachable: unreachable_note(&tried).trim().into(),
+        })
+    }
+}
+
+impl Outcome for Trial {}
+
+impl fmt::Display for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            version,
+            parcels,
+            changed,
+            without_rule,
+            ..
+        } = self;
+        write!(
+            f,
+            "Version {version} against version {}, on {parcels} recent parcels: {changed} would change chute, and {without_rule} match no rule.",
+            or_dash(self.active_version)
+        )?;
+        self.moves
+            .iter()
+            .take(MOVES_SHOWN)
+            .try_for_each(|Move { from, to, parcels }| {
+                write!(f, "\n  {parcels:>7}  {from} -> {to}")
+            })?;
+        self.unreachable
+            .lines()
+            .try_for_each(|line| write!(f, "\n{line}"))
+    }
+}
+
+impl Request for Try {
+    const PATH: &str = "/v1/plans/try";
+    type Answer = Trial;
+
+    async fn run(self, desk: &Desk) -> Result<Trial> {
+        let config = desk.floor.config.clone();
+        desk.look(move |records| Trial::of(records, self.version, &config.chutes))
+            .await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct SetChute {
+    /// [default: change none]
+    #[arg(requires = "state")]
+    chute: Option<Chute>,
+    /// open, full or closed
+    state: Option<ChuteState>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    signature: Signature,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Unavailable {
+    chute: Chute,
+    state: ChuteState,
+}
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is {}", self.chute, self.state)
+    }
+}
+
+impl Request for SetChute {
+    const PATH: &str = "/v1/chutes";
+    type Answer = List<Unavailable>;
+
+    async fn run(self, desk: &Desk) -> Result<Self::Answer> {
+        match (&self.chute, self.state) {
+            (Some(chute), Some(state)) => {
+                desk.act(&[], |turn| {
+                    turn.set_chute(chute, state, &signed(&self.signature));
+                    Ok(())
+                })
+                .await?
+            }
+            (None, None) => {}
+            _ => refuse!("give both chute and state, or neither"),
+        }
+        let chutes = desk
+            .look(|records| records.disk.checkpoint.chutes())
+            .await?;
+        Ok(List(
+            chutes
+                .into_iter()
+                .map(|(chute, state)| Unavailable { chute, state })
+                .collect(),
+        ))
+    }
+}

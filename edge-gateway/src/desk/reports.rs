@@ -1,0 +1,292 @@
+//! What is amiss with a container. It is worked out when asked for, so a manifest or a hold may come late.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use anyhow::Result;
+use hubline_parcel::{
+    Consignment, Container, ContainerKind, Contents, HubCode, Manifest, Seal, TrackingNumber,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{joined, or_dash};
+use crate::floor::{Disk, Stay};
+use crate::journal::Position;
+
+type Numbers = BTreeSet<TrackingNumber>;
+
+/// Each parcel at any depth, with the container that it is directly in.
+pub fn parcels_in(disk: &Disk, stay: &Stay) -> Result<BTreeMap<TrackingNumber, TrackingNumber>> {
+    let Container {
+        contents,
+        outline,
+        phase,
+        ..
+    } = &stay.container;
+    let mut parcels: BTreeMap<_, _> = contents
+        .parcels
+        .iter()
+        .map(|number| (number.clone(), stay.name.clone()))
+        .collect();
+    for inner in &contents.containers {
+        let inner = disk.checkpoint.stay(
+            inner,
+            if phase.is_over() {
+                stay.last
+            } else {
+                Position::MAX
+            },
+        )?;
+        if let Some(inner) =
+            inner.filter(|inner| inner.container.outline.kind.fits_in(outline.kind))
+        {
+            parcels.append(&mut parcels_in(disk, &inner)?);
+        }
+    }
+    Ok(parcels)
+}
+
+fn write_numbers(f: &mut fmt::Formatter<'_>, title: &str, numbers: &Numbers) -> fmt::Result {
+    match numbers.len() {
+        0 => Ok(()),
+        count => write!(f, "\n  {title} ({count}): {}", joined(numbers, " ")),
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Loading {
+    /// At any depth.
+    pub parcel_count: usize,
+    /// Their holds came after they were packed.
+    pub held: Numbers,
+    /// The other pieces of its consignments that have not gone ahead.
+    pub left_behind: BTreeMap<Consignment, Numbers>,
+}
+
+impl Loading {
+    pub fn of(disk: &Disk, stay: &Stay) -> Result<Self> {
+        let (aboard, hub) = (parcels_in(disk, stay)?, &disk.hub);
+        let (mut report, mut consignments) = (
+            Self {
+                parcel_count: aboard.len(),
+                ..Self::default()
+            },
+            BTreeSet::new(),
+        );
+        for number in aboard.keys() {
+            if let Some(parcel) = disk.find(number)? {
+                report
+                    .held
+                    .extend(parcel.state.flags.is_held().then(|| number.clone()));
+                consignments.extend(parcel.details.and_then(|details| details.consignment));
+            }
+        }
+        for consignment in consignments {
+            for number in disk
+                .replica
+                .pieces_of(&consignment)?
+                .into_iter()
+                .filter(|number| !aboard.contains_key(number))
+            {
+                let Some(piece) = disk.find(&number)? else {
+                    continue;
+                };
+                let is_ahead = |place: &HubCode| {
+                    place != hub
+                        && piece.heading().is_some_and(|details| {
+                            details.hubs_ahead(hub).any(|ahead| ahead == place)
+                        })
+                };
+                let has_gone = piece.state.status.is_ending()
+                    || (piece.was_last_seen_at(hub) && piece.has_left())
+                    || piece.state.location.as_ref().is_some_and(is_ahead);
+                if !has_gone {
+                    report
+                        .left_behind
+                        .entry(consignment.clone())
+                        .or_default()
+                        .insert(number);
+                }
+            }
+        }
+        Ok(report)
+    }
+}
+
+impl fmt::Display for Loading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\n  parcels in all: {}", self.parcel_count)?;
+        write_numbers(f, "WARNING: held", &self.held)?;
+        self.left_behind
+            .iter()
+            .try_for_each(|(consignment, pieces)| {
+                write_numbers(
+                    f,
+                    &format!("WARNING: left behind of consignment {consignment}"),
+                    pieces,
+                )
+            })
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Unloading {
+    /// With none, nothing counts as over or short.
+    pub has_manifest: bool,
+    pub from: Option<HubCode>,
+    pub manifest_seal: Option<Seal>,
+    pub expected: usize,
+    pub received: usize,
+    pub shorts: Numbers,
+    pub overs: Numbers,
+    /// They came, and should not have been sent this way.
+    pub missorts: Numbers,
+}
+
+/// By the manifests of the inner containers, of this trip if there is one.
+fn declared_in(
+    disk: &Disk,
+    contents: &Contents,
+    kind: ContainerKind,
+    trip: Option<u32>,
+) -> Result<Numbers> {
+    let mut parcels = contents.parcels.clone();
+    for name in &contents.containers {
+        let inner = match disk.replica.manifest(name, trip)? {
+            None => disk.replica.manifest(name, None)?,
+            found => found,
+        };
+        if let Some(inner) = inner.filter(|inner| inner.outline.kind.fits_in(kind)) {
+            parcels.append(&mut declared_in(
+                disk,
+                &inner.contents,
+                inner.outline.kind,
+                Some(inner.trip),
+            )?);
+        }
+    }
+    Ok(parcels)
+}
+
+fn manifest_for(
+    disk: &Disk,
+    Stay {
+        name, container, ..
+    }: &Stay,
+) -> Result<Option<Manifest>> {
+    let is_its_own = |manifest: &Manifest| {
+        container.trip.is_some() || Some(manifest.trip) != container.earlier_trip
+    };
+    Ok(disk
+        .replica
+        .manifest(name, container.trip)?
+        .filter(is_its_own))
+}
+
+impl Unloading {
+    /// All but the missorts, which take a look at every parcel. With it come the parcels that have come out.
+    fn compare(
+        disk: &Disk,
+        container: &Container,
+        manifest: Option<&Manifest>,
+    ) -> Result<(Self, Numbers)> {
+        let declared = |contents| {
+            declared_in(
+                disk,
+                contents,
+                container.outline.kind,
+                manifest.map(|manifest| manifest.trip),
+            )
+        };
+        let received = declared(&container.contents)?;
+        let mut report = Self {
+            received: received.len(),
+            ..Self::default()
+        };
+        if let Some(manifest) = manifest {
+            let expected = declared(&manifest.contents)?;
+            // One of the two hubs may have known a parcel only by its new label.
+            let own = |number: &TrackingNumber| {
+                Ok(disk
+                    .find(number)?
+                    .and_then(|label| label.stands_for)
+                    .unwrap_or(number.clone()))
+            };
+            let missing: Numbers = expected
+                .difference(&received)
+                .map(own)
+                .collect::<Result<_>>()?;
+            let extra: Numbers = received
+                .difference(&expected)
+                .map(own)
+                .collect::<Result<_>>()?;
+            (report.expected, report.shorts, report.overs) =
+                (expected.len(), &missing - &extra, &extra - &missing);
+            (report.has_manifest, report.from, report.manifest_seal) =
+                (true, manifest.from.clone(), manifest.seal.clone());
+        }
+        Ok((report, received))
+    }
+
+    pub fn shorts(disk: &Disk, stay: &Stay) -> Result<Numbers> {
+        Ok(
+            Self::compare(disk, &stay.container, manifest_for(disk, stay)?.as_ref())?
+                .0
+                .shorts,
+        )
+    }
+
+    pub fn of(disk: &Disk, stay: &Stay) -> Result<Self> {
+        let (manifest, hub) = (manifest_for(disk, stay)?, &disk.hub);
+        let (mut report, received) = Self::compare(disk, &stay.container, manifest.as_ref())?;
+        for number in received {
+            let Some(parcel) = disk.find(&number)? else {
+                continue;
+            };
+            // With no planned route, it is judged by what the container was for. One in a bag goes where the bag does.
+            let loose_in = manifest.as_ref().filter(|manifest| {
+                manifest.contents.has(&number) || report.overs.contains(&number)
+            });
+            let unplanned = parcel
+                .heading()
+                .filter(|details| details.via.is_none())
+                .and_then(|details| details.destination_hub.clone());
+            let is_unserved = unplanned
+                .zip(loose_in)
+                .is_some_and(|(destination, manifest)| {
+                    destination != *hub && !manifest.outline.serves(&destination)
+                });
+            if is_unserved || parcel.is_off_route(hub) {
+                report.missorts.insert(number);
+            }
+        }
+        Ok(report)
+    }
+}
+
+impl fmt::Display for Unloading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.has_manifest {
+            write!(
+                f,
+                "\n  received {}; the manifest from {} lists {}",
+                self.received,
+                or_dash(self.from.as_ref()),
+                self.expected
+            )?;
+        } else {
+            write!(
+                f,
+                "\n  received {}; no manifest has come, so shorts and overs are not known",
+                self.received
+            )?;
+        }
+        [
+            ("short", &self.shorts),
+            ("over", &self.overs),
+            ("missorted", &self.missorts),
+        ]
+        .iter()
+        .try_for_each(|(title, numbers)| write_numbers(f, title, numbers))
+    }
+}
