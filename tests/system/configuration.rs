@@ -185,6 +185,26 @@ fn a_mistake_in_a_drivers_settings_is_named_with_its_remedy() {
             r#"connect = "u:secret@127.0.0.1:1"; topic = "a""#,
             "a login goes in username",
         ),
+        (
+            "text",
+            r#"LISTEN; reply = "{index}""#,
+            "the reply echoes an index",
+        ),
+        (
+            "text",
+            r#"LISTEN; confirm = "D{chute}""#,
+            "say which parcel it is",
+        ),
+        (
+            "text",
+            r#"LISTEN; chute_full = "{chute}""#,
+            "this would fit any frame",
+        ),
+        (
+            "text",
+            r#"LISTEN; tunnel = "t"; reply = "x"; deadline_ms = 100"#,
+            "too late for the sorter",
+        ),
         ("hid", r#"vendor_id = "honeywell""#, "as lsusb shows them"),
         ("mqtt", "LISTEN", "say where the scans are published"),
         (
@@ -209,9 +229,12 @@ fn a_mistake_in_a_drivers_settings_is_named_with_its_remedy() {
 
 #[test]
 fn the_manual_has_a_valid_scanner_for_every_driver() {
-    let blocks = include_str!("../../docs/scanners.md")
-        .split("```toml")
-        .skip(1);
+    let pages = [
+        include_str!("../../docs/scanners.md"),
+        include_str!("../../docs/sorting.md"),
+        include_str!("../../docs/floor.md"),
+    ];
+    let blocks = pages.iter().flat_map(|page| page.split("```toml").skip(1));
     let tables: String = blocks
         .map(|block| block.split("```").next().unwrap())
         .collect();

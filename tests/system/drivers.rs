@@ -300,6 +300,21 @@ fn two_hundred_devices_lose_nothing_while_twenty_of_them_flap() {
 }
 
 #[test]
+fn a_resend_is_folded_however_long_the_gateway_took_to_dial_again() {
+    let port = free_port();
+    let mut hub = Hub::with_devices(&device(
+        "one",
+        "text",
+        &format!(r#"connect = "127.0.0.1:{port}"; repeat_window_ms = 2000; {REPLY}"#),
+    ));
+    hub.start();
+    let answer = || Sim::start(&hub, "", &[UPS]).finish().answers().concat();
+    assert_eq!(answer(), "one: unknown");
+    std::thread::sleep(Duration::from_millis(2500));
+    assert_eq!(answer(), "one: repeat");
+}
+
+#[test]
 fn a_peer_that_falls_silent_is_named_and_dialled_again() {
     let listener = TcpListener::bind(("127.0.0.1", free_port())).unwrap();
     let settings = format!(

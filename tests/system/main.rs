@@ -6,11 +6,14 @@
 
 #![allow(clippy::unwrap_used, reason = "all of this is test code")]
 
+mod alerts;
 mod configuration;
+mod containers;
 mod demo;
 mod disk_faults;
 mod drivers;
 mod exactly_once;
+mod exceptions;
 mod handhelds;
 mod hid;
 mod kafka;
@@ -18,6 +21,7 @@ mod labels;
 mod peers;
 mod rig;
 mod scanning;
+mod sorting;
 mod sync;
 mod tracking;
 mod trust;

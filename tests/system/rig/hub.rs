@@ -2,7 +2,7 @@ use std::ops::{Deref, DerefMut};
 
 use serde_json::Value;
 
-use super::{Belt, Cloud, Program, column, eventually, free_port};
+use super::{Belt, Cloud, Program, column, eventually, free_port, json_lines};
 
 /// A gateway with the scanners `inbound` and `outbound`.
 pub struct Hub {
@@ -89,6 +89,29 @@ impl Hub {
 
     pub fn status(&self) -> Value {
         serde_json::from_str(&self.run(&["status", "--json"])).unwrap()
+    }
+
+    /// The JSON of a command whose words are separated by spaces.
+    #[track_caller]
+    pub fn order(&self, command: &str) -> Value {
+        serde_json::from_str(&self.run(&Vec::from_iter(command.split(' ').chain(["--json"]))))
+            .unwrap()
+    }
+
+    /// Each open one's kind, with its subject and count if it has them.
+    pub fn alerts(&self) -> Vec<String> {
+        let words = |alert: &Value| {
+            format!("{} {} {}", alert["kind"], alert["subject"], alert["count"])
+                .replace('"', "")
+                .replace("  ", " ")
+                .replace(" 0", "")
+        };
+        let mut alerts: Vec<_> = json_lines(&self.run(&["alerts", "--json"]))
+            .iter()
+            .map(words)
+            .collect();
+        alerts.sort();
+        alerts
     }
 
     pub fn scanner(&self, id: &str) -> Value {

@@ -77,7 +77,8 @@ impl Program {
             .args(arguments)
             .arg("--config")
             .arg(self.path("config.toml"))
-            .stdin(Stdio::null());
+            .stdin(Stdio::null())
+            .envs(self.environment.clone());
         command
     }
 
@@ -125,13 +126,7 @@ impl Program {
             .append(true)
             .open(self.path("log"))
             .unwrap();
-        self.daemon = Some(Process(
-            self.command(&["run"])
-                .envs(self.environment.clone())
-                .stderr(log)
-                .spawn()
-                .unwrap(),
-        ));
+        self.daemon = Some(Process(self.command(&["run"]).stderr(log).spawn().unwrap()));
     }
 
     pub fn start(&mut self) {

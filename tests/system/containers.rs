@@ -1,0 +1,277 @@
+//! Bags and trailers.
+
+use serde_json::json;
+
+use crate::rig::*;
+
+fn count(hub: &Hub, event_type: &str) -> usize {
+    hub.events()
+        .iter()
+        .filter(|event| event["event_type"] == event_type && !event["tracking_number"].is_null())
+        .count()
+}
+
+fn at_origin(numbers: &[String], more: &str) -> Hub {
+    let hub = Hub::started("A", more);
+    hub.import("shipments", &manifest(numbers));
+    hub.inbound().scan_all(numbers, drop);
+    hub
+}
+
+/// A scanner that answers like the hub's others.
+fn station(role: &str) -> (u16, String) {
+    let port = free_port();
+    (
+        port,
+        scanner(role, role, &format!("listen = \"127.0.0.1:{port}\"")),
+    )
+}
+
+#[test]
+fn offline_nineteen_of_twenty_depart_and_the_next_hub_finds_one_short_and_one_over() {
+    let (mut cloud, numbers) = (Cloud::started(&Log::Embedded), numbers(21));
+    cloud.import("shipments", &manifest(&numbers));
+    let (mut origin, mut next) = (Hub::online("A", &cloud), Hub::online("B", &cloud));
+    [&origin, &next]
+        .iter()
+        .for_each(|hub| eventually(21, || hub.status()["replica"].clone()));
+    cloud.stop();
+
+    origin.inbound().scan_all(&numbers[..20], drop);
+    origin.order("container open BAG-1 --kind bag --to B");
+    origin.order(&format!(
+        "scan pack --container BAG-1 {}",
+        numbers[..20].join(" ")
+    ));
+    origin.order(&format!("scan unpack {}", numbers[19]));
+    origin.order("container seal BAG-1 --seal S-77");
+    origin.kill();
+    origin.start();
+    origin.order("container open TRAILER-7 --kind trailer --to B");
+    origin.order("scan load --container TRAILER-7 BAG-1");
+    assert_eq!(count(&origin, "depart"), 0, "loading is not departing");
+    assert_eq!(
+        origin.order("container close TRAILER-7")["loading"]["parcel_count"],
+        19
+    );
+    origin.refuses(&["container", "close", "TRAILER-7"], "not in use here");
+    assert_eq!(count(&origin, "depart"), 19);
+
+    // The trailer is quicker than the link.
+    next.order(&format!(
+        "scan unload --container TRAILER-7 {} {}",
+        numbers[..18].join(" "),
+        numbers[20]
+    ));
+    assert_eq!(
+        next.order("container close TRAILER-7")["unloading"]["has_manifest"],
+        false
+    );
+    cloud.start();
+    let report = json!({
+        "has_manifest": true, "from": "A", "manifest_seal": null, "expected": 19, "received": 19,
+        "shorts": [numbers[18]], "overs": [numbers[20]], "missorts": [],
+    });
+    eventually(report.clone(), || {
+        next.order("container show TRAILER-7")["unloading"].clone()
+    });
+    eventually(["short TRAILER7 1"], || next.alerts());
+    next.kill();
+    assert_eq!(next.order("container show trailer7")["unloading"], report);
+    eventually(json!(["in_transit", "TRAILER7"]), || {
+        json!(["current_status", "container"].map(|name| cloud.track(&numbers[18])[name].clone()))
+    });
+    assert_eq!(
+        cloud.track(&numbers[19])["current_status"],
+        "at_origin_facility"
+    );
+
+    next.start();
+    next.inbound().scan(&numbers[18]);
+    eventually([""; 0], || next.alerts());
+}
+
+#[test]
+fn a_parcel_for_elsewhere_or_on_hold_is_refused_at_loading_and_a_late_hold_stops_the_closing() {
+    let numbers = numbers(4);
+    let hub = at_origin(&numbers, "");
+    let [bound, held, late, elsewhere] = &numbers[..] else {
+        panic!()
+    };
+    hub.import(
+        "shipments",
+        &format!(
+            "tracking_number,origin_hub,destination_hub,via\n{elsewhere},A,C,\n{late},A,C,B\n"
+        ),
+    );
+    hub.order(&format!("hold {held}"));
+    hub.order("container open T1 --kind trailer --to B");
+    hub.order(&format!("scan load --container T1 {bound} {late} {bound}"));
+    for (number, cause) in [(held, "is held"), (elsewhere, "goes to C, and T1 to B")] {
+        hub.refuses(
+            &["scan", "load", "--container", "T1", number],
+            "1 of 1 refused",
+        );
+        assert!(
+            hub.events().pop().unwrap()["reason"]
+                .as_str()
+                .unwrap()
+                .contains(cause)
+        );
+    }
+    assert_eq!(hub.order("container show T1")["items"], 2);
+
+    hub.order(&format!("hold {late} --kind customs"));
+    hub.refuses(
+        &["container", "close", "T1"],
+        &format!("T1 has held parcels (1): {late} in T1"),
+    );
+    hub.order("container close T1 --force");
+    let holds = json_lines(&hub.run(&["holds", "--json"]));
+    let outcome = |number: &String| {
+        holds
+            .iter()
+            .find(|hold| hold["tracking_number"] == *number)
+            .map(|hold| json!([hold["hold_outcome"], hold["container"]]))
+    };
+    assert_eq!(
+        [outcome(held), outcome(late)],
+        [Some(json!(["caught", null])), Some(json!(["missed", "T1"]))]
+    );
+    eventually(["hold_missed T1 1"], || hub.alerts());
+}
+
+#[test]
+fn a_consignment_warns_of_the_pieces_that_are_left_behind() {
+    let numbers = numbers(3);
+    let hub = at_origin(&numbers, "");
+    let rows: String = numbers
+        .iter()
+        .map(|number| format!("{number},A,B,ORDER-9\n"))
+        .collect();
+    hub.import(
+        "shipments",
+        &format!("tracking_number,origin_hub,destination_hub,consignment\n{rows}"),
+    );
+    hub.outbound().scan(&numbers[0]);
+    hub.order("container open T1 --kind trailer --to B");
+    hub.order(&format!("scan load --container T1 {}", numbers[1]));
+    let said = hub.run(&["container", "close", "T1"]);
+    assert!(
+        said.ends_with(&format!(
+            "WARNING: left behind of consignment ORDER-9 (1): {}",
+            numbers[2]
+        )),
+        "{said}"
+    );
+}
+
+#[test]
+fn scanners_alone_take_a_bag_through_a_hub_by_a_manifest_on_a_stick() {
+    let (numbers, (packing, pack), (unloading, unload)) =
+        (numbers(5), station("pack"), station("unload"));
+    let mut origin = at_origin(&numbers, &format!("{pack}[replica]\nmemory_parcels = 2\n"));
+    origin.order("container open BAG1 --kind bag --to B");
+    origin.order("container open T1 --kind trailer --to B");
+    let mut gun = Belt::connect(packing);
+    let verdicts = |gun: &mut Belt, codes: &[&str]| {
+        codes
+            .iter()
+            .map(|code| gun.verdict(code))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let [first, second, third, loose, stays] = [0, 1, 2, 3, 4].map(|index| numbers[index].as_str());
+    assert_eq!(
+        verdicts(
+            &mut gun,
+            &[first, "BAG1", first, second, second, third, stays]
+        ),
+        "conflict ok ok ok repeat ok ok"
+    );
+    // Seen on the belt, it cannot be in the bag.
+    origin.order(&format!("scan sort {stays}"));
+    origin.order("container seal BAG1");
+    assert_eq!(
+        verdicts(&mut gun, &[loose, "T1", "BAG1", loose]),
+        "conflict ok ok ok"
+    );
+    assert_eq!(origin.outbound().verdict("T1"), "ok");
+    origin.kill();
+    origin.start();
+    assert_eq!(
+        (origin.outbound().verdict("T1"), count(&origin, "depart")),
+        ("repeat".into(), 4)
+    );
+
+    let next = Hub::started("B", &unload);
+    next.import("shipments", &manifest(&numbers));
+    next.import("manifest", &origin.run(&["container", "manifest", "T1"]));
+    let mut gun = Belt::connect(unloading);
+    assert_eq!(
+        verdicts(&mut gun, &["T1", "BAG1", "BAG1", loose]),
+        "ok ok repeat gap"
+    );
+    assert_eq!(
+        count(&next, "arrive"),
+        4,
+        "a bag's scan is each of its parcels'"
+    );
+    assert_eq!(
+        next.order("container close T1")["unloading"]["shorts"],
+        json!([])
+    );
+    assert_eq!(
+        verdicts(&mut gun, &["BAG1", first, third]),
+        "ok repeat repeat"
+    );
+    assert_eq!(
+        next.order("container close BAG1")["unloading"]["shorts"],
+        json!([second])
+    );
+    eventually(["short BAG1 1"], || next.alerts());
+
+    let bad = next.write(
+        "bad.csv",
+        &format!("container,tracking_number\nT2,{first}\nT3,{first}\n,{second}\n"),
+    );
+    next.refuses(
+        &["import", "manifest", &bad],
+        &format!("2 bad rows, so nothing was imported\n  line 3: an earlier row has {first} in T2"),
+    );
+    next.refuses(&["container", "show", "T2"], "knows no container");
+}
+
+#[test]
+fn a_large_trailers_manifest_arrives_whole_shows_missorts_and_is_not_used_for_its_next_trip() {
+    let (cloud, numbers) = (Cloud::started(&Log::Embedded), numbers(901));
+    cloud.import("shipments", &manifest(&numbers));
+    cloud.import(
+        "shipments",
+        &format!(
+            "tracking_number,origin_hub,destination_hub,via\n{},A,C,direct\n",
+            numbers[900]
+        ),
+    );
+    let (origin, next) = (Hub::online("A", &cloud), Hub::online("B", &cloud));
+    eventually(901, || origin.status()["replica"].clone());
+    origin.order("container open T1 --kind trailer --to B --mixed");
+    origin.order(&format!("scan load --container T1 {}", numbers.join(" ")));
+    origin.order("container close T1 --seal 4711");
+    next.order("container unload T1");
+    eventually(901, || {
+        next.order("container show T1")["unloading"]["expected"].clone()
+    });
+    eventually(901, || next.status()["replica"].clone());
+    next.order(&format!("scan unload --container T1 {}", numbers.join(" ")));
+    let report = next.order("container close T1")["unloading"].clone();
+    assert_eq!(
+        ["manifest_seal", "shorts", "overs", "missorts"].map(|name| report[name].clone()),
+        [json!("4711"), json!([]), json!([]), json!([numbers[900]])]
+    );
+    eventually(["wrong_hub 1"], || next.alerts());
+    assert_eq!(
+        next.order("container unload T1")["unloading"]["has_manifest"],
+        false
+    );
+}
