@@ -187,6 +187,25 @@ mod tests {
     }
 
     #[test]
+    fn a_weight_is_read_in_any_usual_form_but_a_thousand_is_not_taken_for_one() {
+        let grams = |text: &str| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            read_sort_plan(file.path())
+                .ok()
+                .and_then(|(rules, _)| rules[0].weight_g.to)
+        };
+        for cell in ["1.2", "1,200", "1.2E+00", "1,2 KG"] {
+            assert_eq!(
+                grams(&format!("weight_to_kg;chute\n{cell};7")),
+                Some(1200),
+                "{cell}"
+            );
+        }
+        assert_eq!(grams("weight_to_kg,chute\n\"1,200\",7"), None);
+    }
+
+    #[test]
     fn chutes_exported_as_decimals_are_told_from_dotted_names() {
         assert_eq!(chutes("chute\n1.0\n12.0\n").unwrap(), "1 12");
         assert_eq!(chutes("chute\n1.0\n1.1\n").unwrap(), "1.0 1.1");

@@ -344,22 +344,28 @@ impl Row<'_> {
     }
 
     /// A number of kilograms or centimetres, in units `per_unit` times smaller. No parcel has a thousand of either, so a
-    /// comma or a point can only be the decimal mark.
+    /// comma or a point is the decimal mark.
     pub fn amount(&self, column: &str, per_unit: f64) -> Result<Option<u32>> {
-        self.parsed(column, |cell| {
-            let unit = column.rsplit('_').next().unwrap_or_default();
-            let number = cell
-                .to_lowercase()
-                .trim_end_matches(unit)
-                .trim()
-                .replace(',', ".")
-                .parse::<f64>()
-                .ok();
-            let number = number.filter(|number| (0.0..1000.0).contains(number));
-            number
-                .map(|number| (number * per_unit).round() as u32)
-                .ok_or_else(|| format!("{cell:?} is not a number of {unit} below 1000"))
-        })
+        let Some(cell) = self.text(column)? else {
+            return Ok(None);
+        };
+        let unit = column.rsplit('_').next().unwrap_or_default();
+        let digits: String = cell.nfkc().flat_map(char::to_lowercase).collect();
+        let digits = digits.trim_end_matches(unit).trim();
+        // A file that has commas between its cells is from a place that has them between thousands.
+        let is_thousands = self.table.header.separator == b','
+            && !digits.starts_with('0')
+            && digits
+                .split_once(',')
+                .is_some_and(|(_, rest)| rest.len() == 3);
+        let number = digits
+            .replace(',', ".")
+            .parse::<f64>()
+            .ok()
+            .filter(|number| (0.0..1000.0).contains(number) && !is_thousands);
+        let number = number
+            .with_context(|| format!("{column}: {cell:?} is not a number of {unit} below 1000"))?;
+        Ok(Some((number * per_unit).round() as u32))
     }
 
     /// `None` for an empty cell or an absent column.
