@@ -46,6 +46,9 @@ fn a_falling_read_rate_stays_acknowledged_across_a_restart_until_it_recovers() {
     eventually([""; 0], || hub.alerts());
     assert!(hub.order("alerts --all")["cleared_at"].is_string());
     hub.refuses(&["acknowledge", "1"], "no open alert");
+    hub.inbound().scan_all(&vec!["NoRead".into(); 200], drop);
+    eventually(["read_rate inbound"], || hub.alerts());
+    assert_eq!(hub.order("alerts --all")["id"], 1);
 }
 
 #[test]

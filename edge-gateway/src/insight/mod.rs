@@ -55,6 +55,6 @@ impl Insight {
 
     /// Newest first.
     pub fn latest_scans(&self, count: usize) -> Result<Vec<Entry>> {
-        self.journal.lock().latest(count)
+        self.journal.lock().latest_scans(count)
     }
 }

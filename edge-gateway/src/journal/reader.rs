@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use hubline_parcel::{Event, EventId, HubCode, StreamId};
+use hubline_parcel::{Event, EventId, EventType, HubCode, StreamId};
 use hubline_service::data_dir::DataDir;
 use hubline_sync::{Entry, Progress, RunEnd, Stamp};
 use rusqlite::{Connection, OptionalExtension, Row};
@@ -212,8 +212,8 @@ impl Reader {
             .and_then(|(_, record)| Entry::decode(record).ok()))
     }
 
-    /// The last `count` entries, newest first.
-    pub fn latest(&self, count: usize) -> Result<Vec<Entry>> {
+    /// The last `count` scans, newest first.
+    pub fn latest_scans(&self, count: usize) -> Result<Vec<Entry>> {
         let (mut entries, mut before) = (Vec::new(), Position::MAX);
         while entries.len() < count
             && let Some(chunk) = self.chunk_before(before)?
@@ -223,7 +223,10 @@ impl Reader {
                 .iter()
                 .rev()
                 .filter_map(|(_, record)| Entry::decode(record).ok());
-            entries.extend(newest_first.take(count - entries.len()));
+            let is_a_scan = |entry: &Entry| {
+                entry.fact.verdict.is_some() && entry.fact.event_type != EventType::Divert
+            };
+            entries.extend(newest_first.filter(is_a_scan).take(count - entries.len()));
             before = chunk.first;
         }
         Ok(entries)

@@ -1,5 +1,7 @@
 //! Alerts on disk, so that a restart forgets no acknowledgement.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use hubline_parcel::Timestamp;
 use hubline_service::data_dir::DataDir;
@@ -16,6 +18,8 @@ pub const FORMAT: Format = Format {
     migrations: &[include_str!("001.sql")],
 };
 
+/// Trouble that comes and goes is one alert, and is acknowledged once.
+const REOPENED_WITHIN: Duration = Duration::from_mins(10);
 const ALERTS_KEPT: u32 = 2000;
 
 pub struct Store(Connection);
@@ -83,13 +87,26 @@ impl Store {
             {
                 continue;
             }
-            let row = (
-                new.kind.to_string(),
-                &new.subject,
-                serde_json::to_string(&new)?,
-                new.newest,
-                now().as_micros(),
-            );
+            let (kind, finding) = (new.kind.to_string(), serde_json::to_string(&new)?);
+            let reopen = "UPDATE alert SET finding = ?3, newest = ?4, cleared_us = NULL
+                          WHERE id = (SELECT max(id) FROM alert WHERE kind = ?1 AND subject = ?2)
+                          AND cleared_us BETWEEN ?5 AND ?6 AND cleared_us IS NOT acknowledged_us";
+            let lately = [now() - REOPENED_WITHIN, now()].map(Timestamp::as_micros);
+            if self.0.execute(
+                reopen,
+                (
+                    &kind,
+                    &new.subject,
+                    &finding,
+                    new.newest,
+                    lately[0],
+                    lately[1],
+                ),
+            )? > 0
+            {
+                continue;
+            }
+            let row = (kind, &new.subject, finding, new.newest, now().as_micros());
             let id: u32 = self.0.query_row("INSERT INTO alert (kind, subject, finding, newest, opened_us) VALUES (?1, ?2, ?3, ?4, ?5) RETURNING id", row, |row| row.get(0))?;
             // A dismissal is kept for longer, or its alert would come back.
             self.0.execute("DELETE FROM alert WHERE cleared_us IS NOT NULL AND id <= ?1 - iif(acknowledged_us IS NULL, ?2, 10 * ?2)", (id, ALERTS_KEPT))?;
