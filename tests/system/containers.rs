@@ -275,3 +275,55 @@ fn a_large_trailers_manifest_arrives_whole_shows_missorts_and_is_not_used_for_it
         false
     );
 }
+
+#[test]
+fn a_bag_is_taken_from_its_own_trailers_manifest_and_only_once() {
+    let (numbers, hub) = (numbers(3), Hub::started("B", ""));
+    hub.import("shipments", &manifest(&numbers));
+    for (trailer, number) in ["T1", "T2", "T3"].iter().zip(&numbers) {
+        hub.import(
+            "manifest",
+            &format!("container,bag,tracking_number\n{trailer},BAG1,{number}\n"),
+        );
+    }
+    hub.order("scan arrive T1");
+    hub.order("scan unload --container T1 BAG1");
+    assert_eq!(
+        hub.order("container close T1")["unloading"]["shorts"],
+        json!([])
+    );
+    assert_eq!(
+        hub.order("container show BAG1")["parcels"],
+        json!([numbers[0]])
+    );
+    hub.order("scan depart BAG1");
+
+    // These come out one by one, so no scan of the bag may bring them again.
+    hub.order(&format!("scan arrive {} {}", numbers[1], numbers[2]));
+    hub.refuses(&["scan", "depart", "BAG1"], "1 of 1 refused or not read");
+    assert_eq!((count(&hub, "arrive"), count(&hub, "depart")), (3, 1));
+}
+
+#[test]
+fn nothing_leaves_in_a_bag_that_is_held_under_another_number_or_has_gone_by_van() {
+    let (numbers, (packing, pack)) = (numbers(3), station("pack"));
+    let hub = at_origin(&numbers[..2], &pack);
+    let [relabelled, dispatched, label] = &numbers[..] else {
+        panic!()
+    };
+    hub.order("container open BAG1 --kind bag --to B");
+    hub.order(&format!("scan pack --container BAG1 {label} {dispatched}"));
+    hub.order(&format!("relabel {relabelled} --label {label} --no-print"));
+    hub.order(&format!("hold {relabelled}"));
+    hub.order(&format!("scan dispatch {dispatched}"));
+    hub.refuses(&["container", "close", "BAG1"], &format!("{label} in BAG1"));
+    hub.order(&format!("scan unpack {label}"));
+    assert_eq!(hub.order("container show BAG1")["items"], 0);
+
+    hub.order("container unload T9");
+    let mut gun = Belt::connect(packing);
+    assert_eq!(
+        ["BAG1", "T9", dispatched].map(|code| gun.verdict(code)),
+        ["ok", "conflict", "conflict"]
+    );
+}

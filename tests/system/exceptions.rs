@@ -378,3 +378,35 @@ fn the_local_api_wants_its_token_and_names_what_is_wrong_with_a_request() {
         );
     }
 }
+
+#[test]
+fn a_label_never_takes_the_place_of_a_shipment_or_of_another_parcels_label() {
+    let mut cloud = Cloud::started(&Log::Embedded);
+    let [hub, mut other] = network(&cloud, ["A", "B"]);
+    let [early, late, shared, second] = &numbers(4)[..] else {
+        panic!()
+    };
+    other.import("shipments", &manifest(std::slice::from_ref(second)));
+    let relabel = |hub: &Hub, number: &str, label: &str| {
+        hub.order(&format!("relabel {number} --label {label} --no-print"))
+    };
+    let meaning = |hub: &Hub, label: &str| {
+        hub.order(&format!("scan measure {label}"))["scans"][0]["number"].clone()
+    };
+    other.stop();
+    relabel(&hub, UPS, late);
+    relabel(&hub, UPS, shared);
+    eventually(UPS, || cloud.track(shared)["tracking_number"].clone());
+    cloud.kill();
+    relabel(&hub, UPS, early);
+    relabel(&other, second, shared);
+    other.start();
+    cloud.import("shipments", &manifest(&[early.clone(), late.clone()]));
+    cloud.start();
+    for (label, parcel) in [(early, early.as_str()), (late, late), (shared, UPS)] {
+        [&hub, &other]
+            .iter()
+            .for_each(|hub| eventually(parcel, || meaning(hub, label)));
+    }
+    assert_eq!(cloud.track(UPS)["destination_hub"], "C");
+}

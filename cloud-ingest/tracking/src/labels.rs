@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hubline_base::{Sql, values};
-use hubline_parcel::{Event, Shipment, TrackingNumber};
+use hubline_parcel::{Event, EventType, Shipment, TrackingNumber};
 
 use crate::events;
 
@@ -31,9 +31,16 @@ pub(crate) fn add(
     relabel: &Event,
 ) -> Result<bool> {
     let original = original_of(sql, number)?.unwrap_or_else(|| number.clone());
-    let is_taken = Shipment::fold(events::of_parcel(sql, label)?)
-        .is_some_and(|own| own.details.is_some() && !own.state.is_over_at(relabel.occurred_at));
+    let holder = original_of(sql, label)?.filter(|holder| *holder != original);
+    let is_live = |own: Shipment| {
+        (own.details.is_some() || holder.is_some()) && !own.state.is_over_at(relabel.occurred_at)
+    };
+    let is_taken = Shipment::fold(events::of_parcel(sql, holder.as_ref().unwrap_or(label))?)
+        .is_some_and(is_live);
     if original == *label || is_taken || !of_parcel(sql, label)?.is_empty() {
+        tracing::warn!(
+            "{original} was given the label {label}, which is in use; find it, and relabel it again"
+        );
         return Ok(false);
     }
     let upsert =
@@ -42,7 +49,7 @@ pub(crate) fn add(
     Ok(true)
 }
 
-/// Frees a label whose new events come after its parcel's shipment is over. Returns whether it did.
+/// Frees a label that has become a shipment's own number, or whose parcel's shipment is over. Returns whether it did.
 pub(crate) fn free_if_reused(
     sql: &Sql<'_>,
     label: &TrackingNumber,
@@ -51,10 +58,14 @@ pub(crate) fn free_if_reused(
 ) -> Result<bool> {
     let mut earlier = events::of_parcel(sql, original)?;
     earlier.retain(|event| new.iter().all(|new| new.id != event.id));
-    let is_reused = Shipment::fold(earlier).is_some_and(|shipment| {
-        new.iter()
-            .any(|event| shipment.state.is_over_at(event.occurred_at))
-    });
+    let is_created = new
+        .iter()
+        .any(|event| event.fact.event_type == EventType::Create);
+    let is_reused = is_created
+        || Shipment::fold(earlier).is_some_and(|shipment| {
+            new.iter()
+                .any(|event| shipment.state.is_over_at(event.occurred_at))
+        });
     if is_reused {
         sql.execute(
             "DELETE FROM label WHERE label = ?1",

@@ -177,10 +177,12 @@ pub(crate) fn commit(sql: &Sql<'_>, last_change: i64, now: Timestamp) -> Result<
     .map(drop)
 }
 
+/// For a label, its parcel is added to `again`: what was recorded under one belongs to the other.
 fn fold(
     sql: &Sql<'_>,
     number: &TrackingNumber,
     new: Vec<Event>,
+    again: &mut VecDeque<(TrackingNumber, Vec<Event>)>,
     now: Timestamp,
 ) -> Result<Option<Folded>> {
     let select =
@@ -209,14 +211,14 @@ fn fold(
         .as_ref()
         .is_none_or(|stored| stored.row.stands_for.is_some())
         || new.is_empty();
-    if is_label
-        && let Some(original) = labels::original_of(sql, number)?
-        && !labels::free_if_reused(sql, number, &original, &new)?
-    {
-        let since = stored
-            .filter(|stored| stored.row.stands_for.is_some())
-            .map_or(now, |stored| stored.row.state.since);
-        return Ok(Some(Folded::label(original, since)));
+    if is_label && let Some(original) = labels::original_of(sql, number)? {
+        again.push_back((original.clone(), Vec::new()));
+        if !labels::free_if_reused(sql, number, &original, &new)? {
+            let since = stored
+                .filter(|stored| stored.row.stands_for.is_some())
+                .map_or(now, |stored| stored.row.state.since);
+            return Ok(Some(Folded::label(original, since)));
+        }
     }
     match stored.and_then(|stored| stored.extended(new)) {
         Some(folded) => Ok(Some(folded)),
@@ -237,14 +239,9 @@ pub(crate) fn update(
         change += 1;
         let upsert = "INSERT INTO parcel VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (tracking_number) DO UPDATE
                       SET change = ?1, held = ?3, replica_row = ?4, folded_hubs = ?5, folded_through_us = ?6, listed_until_us = ?7";
-        let folded = fold(sql, &number, new, now)?;
-        // What was recorded under a label belongs to its parcel.
-        parcels.extend(
-            folded
-                .iter()
-                .filter_map(|folded| Some((folded.row.stands_for.clone()?, Vec::new()))),
-        );
-        match folded.filter(|folded| folded.listed_until() > now) {
+        match fold(sql, &number, new, &mut parcels, now)?
+            .filter(|folded| folded.listed_until() > now)
+        {
             Some(folded) => {
                 let (held, row) = (folded.row.state.flags.is_held(), folded.row.encode());
                 let hubs = folded

@@ -124,17 +124,28 @@ impl Desk {
         order: impl FnOnce(&mut Turn<'_>) -> Result<T>,
     ) -> Result<T> {
         let (outcome, receipt) = self.floor.act(names, order).await;
-        let Receipt::Queued(seq) = receipt else {
-            bail!("the disk has failed and the queue is full, so nothing was done")
-        };
-        let (outcome, mut durable) = (outcome?, self.floor.journal.durable());
+        let outcome = Self::recorded(receipt).and(outcome)?;
+        self.wait_for_disk(receipt).await?;
+        Ok(outcome)
+    }
+
+    fn recorded(receipt: Receipt) -> Result<u64> {
+        match receipt {
+            Receipt::Queued(seq) => Ok(seq),
+            Receipt::Overflowed => {
+                bail!("the disk has failed and the queue is full, so this was not recorded")
+            }
+        }
+    }
+
+    async fn wait_for_disk(&self, receipt: Receipt) -> Result<()> {
+        let (seq, mut durable) = (Self::recorded(receipt)?, self.floor.journal.durable());
         let waited = tokio::time::timeout(DISK_WITHIN, durable.wait_for(|durable| *durable >= seq))
             .await
             .map(drop);
         waited.ok().context(
             "this is in force, but the disk has not taken it yet; do not restart the gateway",
-        )?;
-        Ok(outcome)
+        )
     }
 
     async fn with_records<T: Send + 'static>(

@@ -84,7 +84,9 @@ impl ParcelView {
             {
                 events.push(OwnEvent {
                     event_id,
-                    voided: steps.iter().any(|later| later.voids() == Some(event_id)),
+                    voided: steps
+                        .iter()
+                        .any(|later| later.voids() == Some(step.position)),
                     fact: entry.fact,
                 });
             }
@@ -273,7 +275,7 @@ impl Request for Void {
             // The parcel comes out again only if no later event has put it there.
             let is_last_there = steps.iter().rfind(|step| step.rare.as_ref().is_some_and(|rare| rare.container.is_some())).is_some_and(|step| records.disk.id_of(step.position) == Some(id));
             let container = fact.container.filter(|_| is_last_there && matches!(fact.event_type, EventType::Pack | EventType::Arrive));
-            Ok((number, container, steps.iter().any(|step| step.voids() == Some(id))))
+            Ok((number, container, steps.iter().any(|step| step.voids().is_some_and(|target| records.disk.id_of(target) == Some(id)))))
         }).await?;
         if !is_voided {
             let mut fact = Fact {

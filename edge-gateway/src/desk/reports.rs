@@ -74,7 +74,13 @@ impl Loading {
             BTreeSet::new(),
         );
         for number in aboard.keys() {
-            if let Some(parcel) = disk.find(number)? {
+            let found = disk.find(number)?;
+            let original = found.as_ref().and_then(|label| label.stands_for.as_ref());
+            if let Some(parcel) = original
+                .map(|original| disk.find(original))
+                .transpose()?
+                .unwrap_or(found)
+            {
                 report
                     .held
                     .extend(parcel.state.flags.is_held().then(|| number.clone()));

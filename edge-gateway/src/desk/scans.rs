@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::parcels::OwnEvent;
 use super::{Desk, List, Outcome, Records, Request, joined, or_dash, signed};
 use crate::config::{Role, event_type_for};
-use crate::floor::{Post, refuse};
+use crate::floor::{Decision, Post, Receipt, Turn, refuse};
 use crate::journal::Position;
 
 const MAX_CODES: usize = 1000;
@@ -92,41 +92,46 @@ impl Desk {
         container: Option<TrackingNumber>,
         signed: Fact,
     ) -> Result<Scans> {
-        let reads: Vec<_> = codes.iter().map(|code| self.read(code)).collect();
-        let names: Vec<_> = reads
-            .iter()
-            .flat_map(|read| read.names())
-            .chain(container.clone())
-            .collect();
-        self.act(&names, |turn| {
-            match (&container, role) {
-                (Some(name), EventType::Unload) => turn.unload(name, &signed)?,
-                (Some(name), EventType::Pack) if turn.is_container(name) => {}
-                (Some(name), EventType::Pack) => {
-                    refuse!("{name} is not in use here; open it first")
-                }
-                (None, EventType::Pack) => refuse!("say which container to pack into"),
-                (Some(_), _) => refuse!("a container goes with pack or unload; leave it out"),
-                (None, _) => {}
+        match (&container, role) {
+            (Some(name), EventType::Unload) => {
+                self.act(std::slice::from_ref(name), |turn| {
+                    turn.unload(name, &signed)
+                })
+                .await?
             }
-            let mut scan = |read| {
-                let decision =
-                    turn.scan(read, &mut Post::by_hand(role, container.clone()), &signed);
-                let (chute_reason, reason) =
-                    (decision.reason, decision.explanation.map(String::from));
-                Scanned {
-                    number: decision.number,
-                    verdict: decision.verdict,
-                    chute: decision.chute,
-                    chute_reason,
-                    reason,
-                }
+            (Some(name), EventType::Pack)
+                if self.act(&[], |turn| Ok(turn.is_container(name))).await? => {}
+            (Some(name), EventType::Pack) => refuse!("{name} is not in use here; open it first"),
+            (None, EventType::Pack) => refuse!("say which container to pack into"),
+            (Some(_), _) => refuse!("a container goes with pack or unload; leave it out"),
+            (None, _) => {}
+        }
+        // A turn for each, since a code may be a whole trailer's, and the belt must not wait for many of those.
+        let (mut scans, mut last) = (Vec::new(), Receipt::Queued(0));
+        for read in codes.iter().map(|code| self.read(code)) {
+            let scan = |turn: &mut Turn<'_>| {
+                Ok(turn.scan(&read, &mut Post::by_hand(role, container.clone()), &signed))
             };
-            Ok(Scans {
-                scans: reads.iter().map(&mut scan).collect(),
-            })
-        })
-        .await
+            let (decision, receipt) = self.floor.act(&Vec::from_iter(read.names()), scan).await;
+            let Decision {
+                number,
+                verdict,
+                chute,
+                reason,
+                explanation,
+                ..
+            } = Self::recorded(receipt).and(decision)?;
+            scans.push(Scanned {
+                number,
+                verdict,
+                chute,
+                chute_reason: reason,
+                reason: explanation.map(String::from),
+            });
+            last = receipt;
+        }
+        self.wait_for_disk(last).await?;
+        Ok(Scans { scans })
     }
 }
 

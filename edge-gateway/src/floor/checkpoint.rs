@@ -19,6 +19,8 @@ pub const FORMAT: Format = Format {
 
 /// Past this, a parcel is circling, and its steps are thinned.
 const STEPS_KEPT_WHOLE: usize = 32;
+/// Past this it is a test parcel, weighed day after day, and its oldest scans are dropped.
+const MAX_STEPS: usize = 256;
 
 pub struct Checkpoint(Connection);
 
@@ -39,9 +41,14 @@ pub struct News {
 }
 
 impl News {
-    pub fn add(&mut self, position: Position, fact: Fact) {
+    pub fn add(&mut self, position: Position, fact: Fact, voids: Option<Position>) {
         self.steps.extend(
-            LocalStep::all_of(position, &fact).map(|(number, step)| (number.clone(), step)),
+            LocalStep::all_of(position, &fact).map(|(number, mut step)| {
+                if let Some(target) = voids {
+                    step.rare.get_or_insert_default().voids = Some(target.0);
+                }
+                (number.clone(), step)
+            }),
         );
         self.chutes.extend(
             fact.annex()
@@ -73,17 +80,22 @@ fn push(steps: &mut Vec<LocalStep>, step: LocalStep) {
             steps.remove(index);
         }
     }
+    if steps.len() >= MAX_STEPS
+        && let Some(oldest) = steps
+            .iter()
+            .position(|step| step.event_type.shows_location())
+    {
+        steps.remove(oldest);
+    }
     steps.push(step);
 }
 
 /// The last step that had the parcel in hand, and is not voided.
 pub fn last_scan(steps: &[LocalStep]) -> Option<&LocalStep> {
-    // The seq is enough to tell one parcel's events apart.
     let is_voided = |step: &LocalStep| {
         steps
             .iter()
-            .filter_map(LocalStep::voids)
-            .any(|id| id.seq == step.position.seq())
+            .any(|later| later.voids() == Some(step.position))
     };
     steps
         .iter()

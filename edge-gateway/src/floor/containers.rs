@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use hubline_parcel::{
-    Annex, ChuteReason, Container, ContainerKind, EventType, Fact, MAX_ITEMS, Manifest, Outline,
-    Phase, Seal, Sortable, TrackingNumber, Verdict,
+    Annex, ChuteReason, Container, ContainerKind, EventType, Fact, HubCode, MAX_ITEMS, Manifest,
+    Outline, Phase, Seal, Sortable, Status, TrackingNumber, Verdict,
 };
 use hubline_service::secret;
 
@@ -52,9 +52,62 @@ fn set_item(fact: &mut Fact, item: &Subject) {
     }
 }
 
-impl Turn<'_> {
+impl<'a> Turn<'a> {
     pub fn is_container(&self, name: &TrackingNumber) -> bool {
         self.state.yard.get(name).is_some()
+    }
+
+    /// Whether a parcel can still be on its way here, as far as this hub knows.
+    fn is_to_come(&self, number: &TrackingNumber) -> bool {
+        let (parcel, hub) = (self.parcel(self.own_number(number)), self.hub());
+        let is_ahead = |place: &HubCode| {
+            parcel
+                .heading()
+                .is_some_and(|details| details.hubs_ahead(hub).any(|ahead| ahead == place))
+        };
+        match &parcel.state.location {
+            _ if parcel.state.status.is_ending()
+                || parcel.state.status == Status::OutForDelivery =>
+            {
+                false
+            }
+            Some(place) if place == hub => parcel.state.flags.returning && parcel.has_left(),
+            place => !place.as_ref().is_some_and(is_ahead),
+        }
+    }
+
+    fn own_number<'n>(&'n self, number: &'n TrackingNumber) -> &'n TrackingNumber {
+        self.state.parcels.original_of(number).unwrap_or(number)
+    }
+
+    /// That of the `trip` if there is one. A manifest whose parcels have all been here is of a journey that is over.
+    pub(super) fn manifest(
+        &self,
+        name: &TrackingNumber,
+        trip: Option<u32>,
+    ) -> Option<&'a Manifest> {
+        let all = self.manifests.get(name)?;
+        let is_current = |manifest: &&Manifest| {
+            let is_smaller = |inner: &Manifest| {
+                inner.trip == manifest.trip && inner.outline.kind.fits_in(manifest.outline.kind)
+            };
+            let has_current = |inner| {
+                self.manifests
+                    .get(inner)
+                    .is_some_and(|all| all.iter().any(is_smaller))
+                    && self.manifest(inner, Some(manifest.trip)).is_some()
+            };
+            manifest
+                .contents
+                .parcels
+                .iter()
+                .any(|number| self.is_to_come(number))
+                || manifest.contents.containers.iter().any(has_current)
+        };
+        match all.iter().find(|manifest| Some(manifest.trip) == trip) {
+            Some(own) => Some(own).filter(is_current),
+            None => all.iter().find(is_current),
+        }
     }
 
     fn in_use(&self, name: &TrackingNumber) -> Result<&Container> {
@@ -137,7 +190,7 @@ impl Turn<'_> {
             also: Vec::new(),
             mixed: true,
         };
-        let (outline, seal, trip) = match (self.state.yard.get(name), self.manifests.get(name)) {
+        let (outline, seal, trip) = match (self.state.yard.get(name), self.manifest(name, None)) {
             (
                 Some(Container {
                     phase: Phase::Unloading,
@@ -183,9 +236,10 @@ impl Turn<'_> {
     ) -> Result<()> {
         let container = self.in_use(name)?;
         if container.phase == Phase::Unloading {
-            let trip = container
-                .trip
-                .or(self.manifests.get(name).map(|manifest| manifest.trip));
+            let trip = container.trip.or(self
+                .manifests
+                .get(name)
+                .and_then(|all| Some(all.first()?.trip)));
             self.write(&ordered(
                 signed,
                 EventType::Close,
@@ -215,7 +269,7 @@ impl Turn<'_> {
 
     fn check_none_held(&self, name: &TrackingNumber) -> Result<()> {
         let mut held = self.state.yard.parcels_in(name);
-        held.retain(|(number, _)| self.parcel(number).state.flags.is_held());
+        held.retain(|(number, _)| self.parcel(self.own_number(number)).state.flags.is_held());
         let named: Vec<_> = held
             .iter()
             .take(MAX_NAMED_PARCELS)
@@ -239,7 +293,7 @@ impl Turn<'_> {
         );
         for (number, _) in self.state.yard.parcels_in(name) {
             self.record(&mut Fact {
-                tracking_number: Some(number),
+                tracking_number: Some(self.own_number(&number).clone()),
                 ..like(fact, fact.event_type, name, Annex::default())
             });
         }
@@ -293,12 +347,17 @@ impl Turn<'_> {
     }
 
     /// A container comes in whole. Its parcels are taken to be what its manifest says.
-    fn receive(&mut self, name: &TrackingNumber, within: Option<ContainerKind>, signed: &Fact) {
+    fn receive(
+        &mut self,
+        name: &TrackingNumber,
+        within: Option<ContainerKind>,
+        trip: Option<u32>,
+        signed: &Fact,
+    ) {
         let fits =
             |manifest: &&Manifest| within.is_none_or(|outer| manifest.outline.kind.fits_in(outer));
         let Some(manifest) = self
-            .manifests
-            .get(name)
+            .manifest(name, trip)
             .filter(fits)
             .filter(|_| self.state.yard.get(name).is_none())
         else {
@@ -312,7 +371,12 @@ impl Turn<'_> {
         };
         self.write(&like(signed, EventType::Arrive, name, annex));
         for inner in &manifest.contents.containers {
-            self.receive(inner, Some(manifest.outline.kind), signed);
+            self.receive(
+                inner,
+                Some(manifest.outline.kind),
+                Some(manifest.trip),
+                signed,
+            );
             self.write(&like(
                 signed,
                 EventType::Arrive,
@@ -324,12 +388,10 @@ impl Turn<'_> {
             ));
         }
         for number in &manifest.contents.parcels {
-            let number = self
-                .state
-                .parcels
-                .original_of(number)
-                .unwrap_or(number)
-                .clone();
+            if !self.is_to_come(number) {
+                continue;
+            }
+            let number = self.own_number(number).clone();
             self.take_out(&Subject::Parcel(number.clone()), signed);
             self.record(&mut Fact {
                 tracking_number: Some(number),
@@ -350,7 +412,7 @@ impl Turn<'_> {
     /// A container's label at an ordinary scanner.
     pub(super) fn move_container(&mut self, name: &TrackingNumber, fact: &mut Fact) {
         let (chutes, was_here) = (&self.config.chutes, self.state.yard.get(name).is_some());
-        self.receive(name, None, fact);
+        self.receive(name, None, None, fact);
         self.take_out(&Subject::Container(name.clone()), fact);
         let is_sound = self
             .outbound(name)
@@ -495,7 +557,7 @@ impl Turn<'_> {
             _ => vec![item_name.clone()],
         };
         for number in parcels {
-            let parcel = self.parcel(&number);
+            let parcel = self.parcel(self.own_number(&number));
             match parcel.heading() {
                 _ if parcel.state.flags.is_held() => {
                     refuse!("{number} is held; take it to the hold area")
@@ -563,14 +625,19 @@ impl Turn<'_> {
                 .is_some_and(|(outer, item)| outer.contents.has(item)),
             outer.map(|outer| outer.outline.kind),
         );
-        let from = outer.and(current.clone());
+        let (from, trip) = (
+            outer.and(current.clone()),
+            outer.and_then(|outer| outer.trip),
+        );
         match item {
             Subject::Container(name) => {
-                let kind = self
-                    .manifests
-                    .get(name)
-                    .map(|manifest| manifest.outline.kind)
-                    .filter(|_| yard.get(name).is_none());
+                let kind = match yard.get(name) {
+                    Some(arrived) => (arrived.trip.is_some() && arrived.phase == Phase::Sealed)
+                        .then_some(arrived.outline.kind),
+                    None => self
+                        .manifest(name, trip)
+                        .map(|manifest| manifest.outline.kind),
+                };
                 if is_in_outer
                     && yard
                         .get(name)
@@ -587,7 +654,7 @@ impl Turn<'_> {
                     *current = Some(name.clone());
                     return Ok(self.last != before);
                 }
-                self.receive(name, outer_kind, fact);
+                self.receive(name, outer_kind, trip, fact);
                 (fact.container, fact.verdict) = (from, Some(Verdict::Ok));
                 set_item(fact, item);
                 self.write(fact);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use foldhash::HashMap;
-use hubline_parcel::{EventId, HubCode, Manifest, StreamId, TrackingNumber};
+use hubline_parcel::{ContainerKind, EventId, HubCode, Manifest, StreamId, TrackingNumber};
 use hubline_service::data_dir::DataDir;
 use hubline_sync::ReplicaRow;
 
@@ -11,6 +11,8 @@ use super::parcel::Parcel;
 use super::step::LocalStep;
 use crate::journal::{Position, Stream};
 use crate::replica::Replica;
+
+const MANIFESTS_OF_A_NAME: u32 = 32;
 
 pub struct Disk {
     pub replica: Replica,
@@ -68,7 +70,7 @@ impl Disk {
     pub fn fold(&self, parcel: &mut Parcel, steps: &[LocalStep]) {
         let voids: Vec<_> = steps
             .iter()
-            .filter_map(|step| Some((step.position, self.position_of(step.voids()?)?)))
+            .filter_map(|step| Some((step.position, step.voids()?)))
             .collect();
         let counts = |step: &&LocalStep| voids.iter().all(|(_, target)| *target != step.position);
         let included = parcel.through;
@@ -105,16 +107,22 @@ impl Disk {
             .unwrap_or_default())
     }
 
-    /// The latest, unless the container's last stay here has used that up.
-    pub fn unused_manifest(&self, name: &TrackingNumber) -> Result<Option<Manifest>> {
+    /// Newest first, without those that the container's last stay here has used up.
+    pub fn unused_manifests(&self, name: &TrackingNumber) -> Result<Vec<Manifest>> {
         let used = self
             .checkpoint
             .stay(name, Position::MAX)?
             .map(|stay| [stay.container.trip, stay.container.earlier_trip]);
-        Ok(self
-            .replica
-            .manifest(name, None)?
-            .filter(|manifest| !used.unwrap_or_default().contains(&Some(manifest.trip))))
+        let mut manifests = self.replica.manifests(name, None, 1)?;
+        // A trailer can be on only one trip at a time.
+        if manifests
+            .iter()
+            .any(|manifest| manifest.outline.kind != ContainerKind::Trailer)
+        {
+            manifests = self.replica.manifests(name, None, MANIFESTS_OF_A_NAME)?;
+        }
+        manifests.retain(|manifest| !used.unwrap_or_default().contains(&Some(manifest.trip)));
+        Ok(manifests)
     }
 
     /// The row, with the checkpoint's events on top. `None` if there is neither.

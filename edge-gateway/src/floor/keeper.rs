@@ -179,7 +179,8 @@ impl Keeper {
                 let through = stream.last().min(Position(done.0 + EVENTS_A_CHECKPOINT));
                 let mut news = News::default();
                 self.journal.replay(done, through, |position, entry| {
-                    news.add(position, entry.fact);
+                    let voids = entry.fact.voids.and_then(|id| self.disk.position_of(id));
+                    news.add(position, entry.fact, voids);
                     Ok(())
                 })?;
                 self.disk

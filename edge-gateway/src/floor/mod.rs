@@ -25,7 +25,7 @@ use anyhow::{Context, Result};
 pub use checkpoint::{FORMAT, Stay, last_scan};
 pub use disk::Disk;
 use foldhash::HashSet;
-use hubline_parcel::{Fact, Manifest, TrackingNumber};
+use hubline_parcel::{Fact, TrackingNumber};
 use hubline_service::data_dir::DataDir;
 use hubline_service::process::{Trouble, blocking};
 pub use keeper::{Keeper, yield_to_the_belt};
@@ -103,14 +103,19 @@ impl State {
         let (mut reached, mut waiting) = (HashSet::default(), Vec::from_iter(names));
         while let Some(name) = waiting.pop() {
             if !reached.contains(&name) {
+                let declared = manifests
+                    .get(&name)
+                    .into_iter()
+                    .flatten()
+                    .map(|manifest| &manifest.contents);
                 let contents = self
                     .yard
                     .get(&name)
                     .map(|container| &container.contents)
-                    .or(manifests.get(&name).map(|manifest| &manifest.contents));
+                    .into_iter()
+                    .chain(declared);
                 waiting.extend(
                     contents
-                        .into_iter()
                         .flat_map(|contents| contents.items())
                         .chain(self.parcels.original_of(&name))
                         .cloned(),
@@ -321,11 +326,7 @@ impl Floor {
                     parcels
                         .into_iter()
                         .for_each(|(number, parcel)| state.parcels.fill(number, &parcel));
-                    manifests.extend(
-                        found
-                            .into_iter()
-                            .map(|manifest| (manifest.container.clone(), manifest)),
-                    );
+                    manifests.extend(found);
                     self.disk_trouble.clear();
                 }
                 Err(cause) => {
@@ -340,7 +341,7 @@ impl Floor {
     async fn find_on_disk(
         &self,
         lacking: Lacking,
-    ) -> Result<(Vec<(TrackingNumber, Parcel)>, Vec<Manifest>)> {
+    ) -> Result<(Vec<(TrackingNumber, Parcel)>, Manifests)> {
         let disk = self.disk.clone().lock_owned().await;
         blocking(move || {
             let find = |number| {
@@ -351,7 +352,7 @@ impl Floor {
             let manifests = lacking
                 .manifests
                 .iter()
-                .filter_map(|name| disk.unused_manifest(name).transpose());
+                .map(|name| Ok((name.clone(), disk.unused_manifests(name)?)));
             Ok((
                 lacking
                     .parcels

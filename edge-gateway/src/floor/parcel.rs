@@ -73,7 +73,11 @@ impl Parcel {
     fn fold(&mut self, step: &LocalStep, hub: &HubCode) -> Verdict {
         let rare = step.rare.as_deref();
         if let Some(original) = rare.and_then(|rare| rare.stands_for.as_ref()) {
-            self.stands_for = Some(original.clone());
+            // The cloud may know the number as a shipment of its own, or as another parcel's label.
+            if self.details.is_none() {
+                self.stands_for.get_or_insert_with(|| original.clone());
+            }
+            return Verdict::Ok;
         }
         if step.is_late
             && matches!(step.event_type, EventType::Arrive | EventType::Sort)

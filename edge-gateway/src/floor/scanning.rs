@@ -6,7 +6,8 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use hubline_drivers::Report;
 use hubline_parcel::{
-    Chute, ChuteReason, ChuteState, Details, EventType, Fact, Postcode, TrackingNumber, Verdict,
+    Chute, ChuteReason, ChuteState, Container, ContainerKind, Details, EventType, Fact, Postcode,
+    TrackingNumber, Verdict,
 };
 
 use super::Read;
@@ -118,13 +119,20 @@ impl Turn<'_> {
             Found::One(number) => parcels.standing(number) == Standing::Live,
             _ => false,
         };
-        if !yard.is_idle() && let Some(name) = read.names().find(|name| yard.get(name).is_some() || self.manifests.contains_key(name))
+        if !yard.is_idle() && let Some(name) = read.names().find(|name| yard.get(name).is_some() || self.manifest(name, None).is_some())
             // A sack's label may be read along with a parcel's on top of it.
             && !is_live(&found)
         {
             return Subject::Container(name);
         }
         match found {
+            // It may have been packed under its new label, before this hub knew of that.
+            Found::One(number) if role == EventType::Unpack && yard.place_of(&number).is_none() => {
+                let is_packed = |label: &&TrackingNumber| {
+                    parcels.original_of(label) == Some(&number) && yard.place_of(label).is_some()
+                };
+                Subject::Parcel(read.numbers().find(is_packed).unwrap_or(&number).clone())
+            }
             Found::One(number) => Subject::Parcel(number),
             Found::Several => Subject::Nothing {
                 is_multi_read: true,
@@ -221,11 +229,13 @@ impl Turn<'_> {
             subject if post.works_on_containers() => {
                 let mut selected = current.clone();
                 let is_news = self.handle(&subject, post.role, &mut selected, &mut fact);
-                if let Some(name) = selected.filter(|name| Some(name) != current.as_ref()) {
+                if selected != current {
+                    post.current.remove(device);
                     if post.current.len() >= MAX_HANDHELDS {
                         post.current.clear();
                     }
-                    post.current.insert(device.into(), name);
+                    post.current
+                        .extend(selected.map(|name| (device.into(), name)));
                 }
                 if !is_news {
                     return folded(number, (Verdict::Repeat, None, None));
@@ -287,7 +297,17 @@ impl Turn<'_> {
     fn scan_parcel(&mut self, number: TrackingNumber, read: &Read, post: &Post, fact: &mut Fact) {
         let is_late = fact.held() > LATE_AFTER;
         // A tag is read through its bag, but a barcode shows that the parcel is out of it.
-        if !fact.event_type.leaves() && !is_late && !read.is_tag() {
+        let yard = &self.state.yard;
+        let is_at_its_door = |place: &Container| {
+            fact.event_type == EventType::Depart && place.outline.kind == ContainerKind::Trailer
+        };
+        if !is_late
+            && !read.is_tag()
+            && yard
+                .place_of(&number)
+                .and_then(|place| yard.get(place))
+                .is_some_and(|place| !is_at_its_door(place))
+        {
             self.take_out(&Subject::Parcel(number.clone()), fact);
         }
         fact.lap = post

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hubline_parcel::{
-    EventId, EventType, Fact, HoldKind, Measures, Timestamp, TrackingNumber, Verdict,
-};
+use hubline_parcel::{EventType, Fact, HoldKind, Measures, Timestamp, TrackingNumber, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::Position;
@@ -37,14 +35,15 @@ pub struct Rare {
     /// The step is a new label's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stands_for: Option<TrackingNumber>,
+    /// A position. Only the checkpoint needs it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub voids: Option<EventId>,
+    pub voids: Option<u64>,
 }
 
 impl LocalStep {
     pub fn new(position: Position, fact: &Fact) -> Self {
         let step = fact.step(None, Timestamp::MIN);
-        let is_rare = step.container.is_some() || !step.measured.is_empty() || fact.voids.is_some();
+        let is_rare = step.container.is_some() || !step.measured.is_empty();
         Self {
             position,
             event_type: fact.event_type,
@@ -59,8 +58,7 @@ impl LocalStep {
                 Rare {
                     container: fact.container.clone(),
                     measured: step.measured,
-                    stands_for: None,
-                    voids: fact.voids,
+                    ..Rare::default()
                 }
                 .into()
             }),
@@ -95,8 +93,8 @@ impl LocalStep {
             .chain(label)
     }
 
-    pub fn voids(&self) -> Option<EventId> {
-        self.rare.as_ref()?.voids
+    pub fn voids(&self) -> Option<Position> {
+        self.rare.as_ref()?.voids.map(Position)
     }
 
     /// Each is its position, type, kind of hold, flags, and the length of its rare part, which follows as JSON.

@@ -13,8 +13,8 @@ use super::yard::Yard;
 use crate::config::Config;
 use crate::journal::{Position, Tail};
 
-/// Those that have come, and that no unloading has used up.
-pub type Manifests = HashMap<TrackingNumber, Manifest>;
+/// Those that no unloading has used up, newest first. Several hubs may each be sending a `BAG1`.
+pub type Manifests = HashMap<TrackingNumber, Vec<Manifest>>;
 
 /// What the events so far add up to.
 pub struct State {

@@ -104,17 +104,27 @@ impl Replica {
         Ok(transaction.commit()?)
     }
 
-    /// That of one trip, or else the latest.
+    /// That of one trip, or else the latest few, newest first.
+    pub fn manifests(
+        &self,
+        container: &TrackingNumber,
+        trip: Option<u32>,
+        count: u32,
+    ) -> Result<Vec<Manifest>> {
+        let mut select = self.0.prepare_cached("SELECT json FROM manifest WHERE container = ?1 AND trip = coalesce(?2, trip) ORDER BY id DESC LIMIT ?3")?;
+        select
+            .query_and_then((container.as_str(), trip, count), |row| {
+                Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?)
+            })?
+            .collect()
+    }
+
     pub fn manifest(
         &self,
         container: &TrackingNumber,
         trip: Option<u32>,
     ) -> Result<Option<Manifest>> {
-        let mut select = self.0.prepare_cached("SELECT json FROM manifest WHERE container = ?1 AND trip = coalesce(?2, trip) ORDER BY id DESC LIMIT 1")?;
-        let mut found = select.query_and_then((container.as_str(), trip), |row| {
-            Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?)
-        })?;
-        found.next().transpose()
+        Ok(self.manifests(container, trip, 1)?.pop())
     }
 
     pub fn last_manifest(&self) -> Result<i64> {
