@@ -54,7 +54,10 @@ fn offline_nineteen_of_twenty_depart_and_the_next_hub_finds_one_short_and_one_ov
         origin.order("container close TRAILER-7")["loading"]["parcel_count"],
         19
     );
-    origin.refuses(&["container", "close", "TRAILER-7"], "not in use here");
+    assert_eq!(
+        origin.order("container close TRAILER-7")["phase"],
+        "departed"
+    );
     assert_eq!(count(&origin, "depart"), 19);
 
     // The trailer is quicker than the link.
@@ -230,6 +233,10 @@ fn scanners_alone_take_a_bag_through_a_hub_by_a_manifest_on_a_stick() {
         json!([second])
     );
     eventually(["short BAG1 1"], || next.alerts());
+    assert!(
+        next.order(&format!("parcel {second}"))["location"].is_null(),
+        "its arrival was only assumed"
+    );
 
     let bad = next.write(
         "bad.csv",
@@ -296,12 +303,16 @@ fn a_bag_is_taken_from_its_own_trailers_manifest_and_only_once() {
         hub.order("container show BAG1")["parcels"],
         json!([numbers[0]])
     );
-    hub.order("scan depart BAG1");
+    assert_eq!(
+        hub.order("container close BAG1")["phase"],
+        "ended",
+        "it is for this hub"
+    );
 
     // These come out one by one, so no scan of the bag may bring them again.
     hub.order(&format!("scan arrive {} {}", numbers[1], numbers[2]));
     hub.refuses(&["scan", "depart", "BAG1"], "1 of 1 refused or not read");
-    assert_eq!((count(&hub, "arrive"), count(&hub, "depart")), (3, 1));
+    assert_eq!((count(&hub, "arrive"), count(&hub, "depart")), (3, 0));
 }
 
 #[test]
@@ -325,5 +336,39 @@ fn nothing_leaves_in_a_bag_that_is_held_under_another_number_or_has_gone_by_van(
     assert_eq!(
         ["BAG1", "T9", dispatched].map(|code| gun.verdict(code)),
         ["ok", "conflict", "conflict"]
+    );
+}
+
+#[test]
+fn two_trips_of_one_trailer_and_one_bag_are_kept_apart_although_a_parcel_went_unread() {
+    let (numbers, hub) = (numbers(6), Hub::started("B", ""));
+    hub.import("shipments", &manifest(&numbers));
+    for trip in numbers.chunks(3) {
+        let rows: String = trip
+            .iter()
+            .map(|number| format!("T1,BAG1,{number}\n"))
+            .collect();
+        hub.import(
+            "manifest",
+            &format!("container,bag,tracking_number\n{rows}"),
+        );
+    }
+    hub.order(&format!("hold {}", numbers[5]));
+    for (trip, is_held) in numbers.chunks(3).zip([false, true]) {
+        let scan = hub.order("scan unload --container T1 BAG1")["scans"][0].clone();
+        assert_eq!(
+            scan["reason"].to_string().contains("has held parcels"),
+            is_held
+        );
+        let report = hub.order("container close T1")["unloading"].clone();
+        assert_eq!(
+            json!([report["received"], report["shorts"], report["overs"]]),
+            json!([3, [], []])
+        );
+        hub.order(&format!("scan sort {} {}", trip[0], trip[1]));
+    }
+    assert_eq!(
+        (count(&hub, "arrive"), &hub.order("holds")["hold_outcome"]),
+        (6, &json!("waiting"))
     );
 }

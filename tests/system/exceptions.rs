@@ -368,7 +368,7 @@ fn the_local_api_wants_its_token_and_names_what_is_wrong_with_a_request() {
             "containers/close",
             json!({"container": "T9", "operator": "a"}),
             409,
-            "T9 is not in use here",
+            "knows no container T9",
         ),
     ] {
         let (given, reply) = post(path, token, body);

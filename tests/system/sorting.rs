@@ -241,6 +241,35 @@ fn a_full_chute_overflows_and_the_actual_chute_is_recorded_across_a_crash() {
 }
 
 #[test]
+fn a_repeat_gets_a_new_chute_if_a_hold_or_a_full_chute_has_come_between() {
+    let (mut hub, port) = sorter_hub(
+        "repeat_window_ms = 600000; [chutes]; hold = \"90\"",
+        &[UPS.into()],
+    );
+    hub.start();
+    let mut sorter = Belt::connect(port);
+    let outcome = || hub.order(&format!("parcel {UPS}"))["hold_outcome"].clone();
+    assert_eq!(
+        [1, 2].map(|index| sorter.scan(&format!("S;{index};{UPS}"))),
+        ["1;7;", "2;7;"]
+    );
+    assert_eq!(hub.events().len(), 1);
+    hub.order(&format!("hold {UPS}"));
+    assert_eq!(
+        (sorter.scan(&format!("S;3;{UPS}")), outcome()),
+        ("3;90;held".into(), "caught".into())
+    );
+    assert_eq!(
+        (sorter.scan("D;3;7"), outcome()),
+        ("ACK;3".into(), "missed".into())
+    );
+    hub.order(&format!("release {UPS}"));
+    assert_eq!(sorter.scan(&format!("S;4;{UPS}")), "4;7;");
+    sorter.scan("FULL;007");
+    assert_eq!(sorter.scan(&format!("S;5;{UPS}")), "5;8;overflow");
+}
+
+#[test]
 fn a_parcel_that_keeps_coming_round_is_rejected_at_the_limit() {
     let (mut hub, port) = sorter_hub(
         "max_laps = 2; repeat_window_ms = 0; send_heartbeat = \"HB<CR><LF>\"; send_heartbeat_ms = 3600000",

@@ -34,12 +34,13 @@ words! {
         Departed = 3 "departed",
         Unloading = 4 "unloading",
         Unloaded = 5 "unloaded",
+        Ended = 6 "ended",
     }
 }
 
 impl Phase {
     pub fn is_over(self) -> bool {
-        matches!(self, Self::Departed | Self::Unloaded)
+        matches!(self, Self::Departed | Self::Unloaded | Self::Ended)
     }
 }
 
@@ -155,30 +156,23 @@ impl Container {
             containers
         };
         match (fact.event_type, fact.item(), container.phase) {
-            (_, _, Phase::Departed) => {}
+            (_, _, Phase::Departed | Phase::Ended) => {}
             (Pack | Arrive, Some(item), _) => _ = items.insert(item.clone()),
             (Void, Some(item), _) => _ = items.remove(item),
             (Unpack, Some(item), _) => {
                 items.remove(item);
                 // A bag that came in has done its job when it is empty.
                 let is_done = container.trip.is_some() && container.contents.is_empty();
-                (container.phase, container.seal) = (
-                    if is_done {
-                        Phase::Departed
-                    } else {
-                        Phase::Open
-                    },
-                    None,
-                );
+                (container.phase, container.seal) =
+                    (if is_done { Phase::Ended } else { Phase::Open }, None);
             }
             (Open, None, _) => (container.phase, container.seal) = (Phase::Open, None),
             (Seal, None, _) => {
                 (container.phase, container.seal) = (Phase::Sealed, annex.seal.clone())
             }
             (Depart | Dispatch, None, _) => container.phase = Phase::Departed,
-            (Close, None, _) => {
-                (container.phase, container.trip) = (Phase::Unloaded, annex.trip.or(container.trip))
-            }
+            (Close, None, Phase::Open | Phase::Sealed) => container.phase = Phase::Ended,
+            (Close, None, _) => container.phase = Phase::Unloaded,
             _ => {}
         }
     }

@@ -219,7 +219,10 @@ impl State {
             () if !self.flags.is_held() => None,
             () if !was_held => has_left.then_some(Catch::Missed),
             () if step.stopped => Some(Catch::Caught),
-            () if step.event_type.leaves() => Some(Catch::Missed),
+            () if step.event_type.leaves() || step.event_type == EventType::Divert => {
+                Some(Catch::Missed)
+            }
+            () if step.event_type == EventType::Arrive => None,
             () => self.catch,
         };
     }

@@ -20,7 +20,7 @@ pub enum Order {
 pub enum Pointless {
     #[error("{0} is {1} already, so it is too late for that")]
     Ended(TrackingNumber, Status),
-    #[error("{0} has no {1} hold to release")]
+    #[error("{0} has no {1} hold to release; check the kind")]
     NotHeld(TrackingNumber, HoldKind),
     #[error("{0} has no exception to resolve")]
     NoException(TrackingNumber),

@@ -51,7 +51,7 @@ pub enum Container {
     Open(containers::Open),
     /// Take nothing more into it
     Seal(containers::SealUp),
-    /// Send it off, which is its parcels' departure; or end its unloading
+    /// Send it off, which is its parcels' departure; or end its unloading, or its use at its destination
     Close(containers::Close),
     /// Begin to empty one that has come in
     Unload(containers::Unload),

@@ -5,14 +5,15 @@ use std::fmt;
 use anyhow::Result;
 use clap::Args;
 use hubline_parcel::{
-    ContainerKind, Contents, Fact, HubCode, MAX_FURTHER_HUBS, Outline, Phase, Seal, TrackingNumber,
+    ContainerKind, Contents, EventType, Fact, HubCode, MAX_FURTHER_HUBS, Outline, Phase, Seal,
+    TrackingNumber,
 };
 use hubline_service::orders::Signature;
 use serde::{Deserialize, Serialize};
 
 use super::reports::{Loading, Unloading, parcels_in};
 use super::{Desk, List, Outcome, Records, Request, joined, signed};
-use crate::floor::{Disk, Stay, Turn, refuse};
+use crate::floor::{Disk, Stay, Turn, last_scan, refuse};
 use crate::journal::Position;
 
 const FINISHED_LISTED: usize = 20;
@@ -79,6 +80,48 @@ impl Desk {
                 unloading: is_inbound.then(|| Unloading::of(disk, &stay)).transpose()?,
                 contents: stay.container.contents,
             })
+        })
+        .await
+    }
+
+    /// A bag's scan took all its parcels to have arrived. For those that its unloading has found short, that is voided.
+    async fn withdraw_arrivals(&self, view: &ContainerView, pattern: Fact) -> Result<()> {
+        let (name, shorts) = (
+            view.summary.container.clone(),
+            Vec::from_iter(
+                view.unloading
+                    .iter()
+                    .flat_map(|report| report.shorts.clone()),
+            ),
+        );
+        let numbers = shorts.clone();
+        let mut voids = self
+            .with_records(move |Records { disk, .. }| {
+                let mut voids = Vec::new();
+                for number in numbers {
+                    let steps = disk.checkpoint.steps(&number)?;
+                    let assumed = last_scan(&steps).filter(|scan| {
+                        scan.event_type == EventType::Arrive
+                            && scan
+                                .rare
+                                .as_ref()
+                                .is_some_and(|rare| rare.container.as_ref() == Some(&name))
+                    });
+                    voids.extend(assumed.map(|scan| Fact {
+                        event_type: EventType::Void,
+                        voids: disk.id_of(scan.position),
+                        tracking_number: Some(number),
+                        reason: Some(format!("it was not in {name}").into()),
+                        ..pattern.clone()
+                    }));
+                }
+                voids.retain(|void| void.voids.is_some());
+                Ok(voids)
+            })
+            .await?;
+        self.act(&shorts, |turn| {
+            voids.iter_mut().for_each(|void| turn.record(void));
+            Ok(())
         })
         .await
     }
@@ -224,10 +267,19 @@ impl Request for Close {
 
     async fn run(self, desk: &Desk) -> Result<ContainerView> {
         let SealUp { target, seal } = self.sealed;
-        desk.order(target, |turn, name, signed| {
-            turn.close(name, seal, self.force, signed)
-        })
-        .await
+        let pattern = signed(&target.signature);
+        // One that is closed already is only shown, so that the order can be repeated.
+        let view = desk
+            .order(target, |turn, name, signed| {
+                if turn.is_container(name) {
+                    turn.close(name, seal, self.force, signed)
+                } else {
+                    Ok(())
+                }
+            })
+            .await?;
+        desk.withdraw_arrivals(&view, pattern).await?;
+        Ok(view)
     }
 }
 
@@ -274,7 +326,7 @@ impl Request for All {
     async fn run(self, desk: &Desk) -> Result<Self::Answer> {
         desk.look(|Records { disk, .. }| {
             let mut stays = disk.checkpoint.stays_in_use()?;
-            for phase in [Phase::Departed, Phase::Unloaded] {
+            for phase in [Phase::Departed, Phase::Unloaded, Phase::Ended] {
                 stays.extend(disk.checkpoint.latest_stays(phase, FINISHED_LISTED)?);
             }
             Ok(List(stays.iter().map(Summary::of).collect()))

@@ -5,12 +5,12 @@ use std::fmt;
 
 use anyhow::Result;
 use hubline_parcel::{
-    Consignment, Container, ContainerKind, Contents, HubCode, Manifest, Seal, TrackingNumber,
+    Consignment, Container, ContainerKind, Contents, HubCode, Manifest, Phase, Seal, TrackingNumber,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{joined, or_dash};
-use crate::floor::{Disk, Stay};
+use super::joined;
+use crate::floor::{Disk, Stay, last_scan};
 use crate::journal::Position;
 
 type Numbers = BTreeSet<TrackingNumber>;
@@ -59,6 +59,8 @@ pub struct Loading {
     pub parcel_count: usize,
     /// Their holds came after they were packed.
     pub held: Numbers,
+    /// They have been turned back since.
+    pub returning: Numbers,
     /// The other pieces of its consignments that have not gone ahead.
     pub left_behind: BTreeMap<Consignment, Numbers>,
 }
@@ -84,6 +86,13 @@ impl Loading {
                 report
                     .held
                     .extend(parcel.state.flags.is_held().then(|| number.clone()));
+                let goes_the_other_way = parcel.state.flags.returning
+                    && parcel
+                        .heading()
+                        .is_some_and(|details| !stay.container.outline.takes(&details, hub));
+                report
+                    .returning
+                    .extend(goes_the_other_way.then(|| number.clone()));
                 consignments.extend(parcel.details.and_then(|details| details.consignment));
             }
         }
@@ -123,6 +132,7 @@ impl fmt::Display for Loading {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\n  parcels in all: {}", self.parcel_count)?;
         write_numbers(f, "WARNING: held", &self.held)?;
+        write_numbers(f, "WARNING: to be returned, the other way", &self.returning)?;
         self.left_behind
             .iter()
             .try_for_each(|(consignment, pieces)| {
@@ -143,6 +153,7 @@ pub struct Unloading {
     pub manifest_seal: Option<Seal>,
     pub expected: usize,
     pub received: usize,
+    /// Nor have they been scanned here since.
     pub shorts: Numbers,
     pub overs: Numbers,
     /// They came, and should not have been sent this way.
@@ -174,28 +185,73 @@ fn declared_in(
     Ok(parcels)
 }
 
+/// The one that has most of what came out. A container may have made two trips, or its manifest may have come late.
 fn manifest_for(
     disk: &Disk,
     Stay {
         name, container, ..
     }: &Stay,
 ) -> Result<Option<Manifest>> {
-    let is_its_own = |manifest: &Manifest| {
-        container.trip.is_some() || Some(manifest.trip) != container.earlier_trip
-    };
-    Ok(disk
-        .replica
-        .manifest(name, container.trip)?
-        .filter(is_its_own))
+    let expected = container
+        .trip
+        .map(|trip| disk.replica.manifest(name, Some(trip)))
+        .transpose()?
+        .flatten();
+    let others = disk
+        .latest_manifests(name)?
+        .into_iter()
+        .map(|(manifest, _)| manifest)
+        .filter(|manifest| Some(manifest.trip) != container.trip);
+    let (mut best, mut most) = (None, 0);
+    for manifest in expected.clone().into_iter().chain(others) {
+        let declared = declared_in(
+            disk,
+            &manifest.contents,
+            manifest.outline.kind,
+            Some(manifest.trip),
+        )?;
+        let found = container
+            .contents
+            .items()
+            .filter(|item| declared.contains(item) || manifest.contents.has(item))
+            .count();
+        if found > most {
+            (best, most) = (Some(manifest), found);
+        }
+        if 2 * most > container.contents.len() {
+            break;
+        }
+    }
+    if container.phase == Phase::Unloading && container.contents.is_empty() && expected.is_none() {
+        return still_to_unload(disk, name);
+    }
+    Ok(best.or(expected))
+}
+
+/// With nothing out yet, the best guess is the oldest manifest whose parcels have mostly not been seen here.
+fn still_to_unload(disk: &Disk, name: &TrackingNumber) -> Result<Option<Manifest>> {
+    for manifest in disk.unused_manifests(name)?.into_iter().rev() {
+        let declared = declared_in(
+            disk,
+            &manifest.contents,
+            manifest.outline.kind,
+            Some(manifest.trip),
+        )?;
+        let mut seen = 0;
+        for number in &declared {
+            seen += usize::from(last_scan(&disk.checkpoint.steps(number)?).is_some());
+        }
+        if 2 * seen <= declared.len() {
+            return Ok(Some(manifest));
+        }
+    }
+    Ok(None)
 }
 
 impl Unloading {
     /// All but the missorts, which take a look at every parcel. With it come the parcels that have come out.
-    fn compare(
-        disk: &Disk,
-        container: &Container,
-        manifest: Option<&Manifest>,
-    ) -> Result<(Self, Numbers)> {
+    fn compare(disk: &Disk, stay: &Stay, manifest: Option<&Manifest>) -> Result<(Self, Numbers)> {
+        let container = &stay.container;
         let declared = |contents| {
             declared_in(
                 disk,
@@ -228,6 +284,13 @@ impl Unloading {
                 .collect::<Result<_>>()?;
             (report.expected, report.shorts, report.overs) =
                 (expected.len(), &missing - &extra, &extra - &missing);
+            for number in &missing {
+                if last_scan(&disk.checkpoint.steps(number)?)
+                    .is_some_and(|scan| scan.position > stay.first)
+                {
+                    report.shorts.remove(number);
+                }
+            }
             (report.has_manifest, report.from, report.manifest_seal) =
                 (true, manifest.from.clone(), manifest.seal.clone());
         }
@@ -236,7 +299,7 @@ impl Unloading {
 
     pub fn shorts(disk: &Disk, stay: &Stay) -> Result<Numbers> {
         Ok(
-            Self::compare(disk, &stay.container, manifest_for(disk, stay)?.as_ref())?
+            Self::compare(disk, stay, manifest_for(disk, stay)?.as_ref())?
                 .0
                 .shorts,
         )
@@ -244,7 +307,7 @@ impl Unloading {
 
     pub fn of(disk: &Disk, stay: &Stay) -> Result<Self> {
         let (manifest, hub) = (manifest_for(disk, stay)?, &disk.hub);
-        let (mut report, received) = Self::compare(disk, &stay.container, manifest.as_ref())?;
+        let (mut report, received) = Self::compare(disk, stay, manifest.as_ref())?;
         for number in received {
             let Some(parcel) = disk.find(&number)? else {
                 continue;
@@ -277,7 +340,7 @@ impl fmt::Display for Unloading {
                 f,
                 "\n  received {}; the manifest from {} lists {}",
                 self.received,
-                or_dash(self.from.as_ref()),
+                self.from.as_ref().map_or("a file", HubCode::as_str),
                 self.expected
             )?;
         } else {

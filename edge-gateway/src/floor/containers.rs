@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use hubline_parcel::{
-    Annex, ChuteReason, Container, ContainerKind, EventType, Fact, HubCode, MAX_ITEMS, Manifest,
-    Outline, Phase, Seal, Sortable, Status, TrackingNumber, Verdict,
+    Annex, ChuteReason, Container, ContainerKind, Contents, EventType, Fact, HubCode, MAX_ITEMS,
+    Manifest, Outline, Phase, Seal, Sortable, Status, TrackingNumber, Verdict,
 };
 use hubline_service::secret;
 
@@ -80,7 +80,7 @@ impl<'a> Turn<'a> {
         self.state.parcels.original_of(number).unwrap_or(number)
     }
 
-    /// That of the `trip` if there is one. A manifest whose parcels have all been here is of a journey that is over.
+    /// That of the `trip` if there is one. A manifest whose parcels have mostly been here is of a journey that is over.
     pub(super) fn manifest(
         &self,
         name: &TrackingNumber,
@@ -97,15 +97,29 @@ impl<'a> Turn<'a> {
                     .is_some_and(|all| all.iter().any(is_smaller))
                     && self.manifest(inner, Some(manifest.trip)).is_some()
             };
-            manifest
-                .contents
-                .parcels
+            let Contents {
+                parcels,
+                containers,
+            } = &manifest.contents;
+            let to_come = parcels
                 .iter()
-                .any(|number| self.is_to_come(number))
-                || manifest.contents.containers.iter().any(has_current)
+                .filter(|number| self.is_to_come(number))
+                .count()
+                + containers
+                    .iter()
+                    .filter(|inner| has_current(*inner))
+                    .count();
+            2 * to_come > manifest.contents.len()
         };
         match all.iter().find(|manifest| Some(manifest.trip) == trip) {
             Some(own) => Some(own).filter(is_current),
+            // A trailer makes its trips in order.
+            None if all
+                .iter()
+                .all(|manifest| manifest.outline.kind == ContainerKind::Trailer) =>
+            {
+                all.iter().rfind(is_current)
+            }
             None => all.iter().find(is_current),
         }
     }
@@ -226,7 +240,7 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    /// Ends an unloading, or sends a container off. A held parcel in it stops that, unless it is `forced`.
+    /// Ends an unloading or a container that is for this hub, or sends one off. A held parcel in it stops that, unless it is `forced`.
     pub fn close(
         &mut self,
         name: &TrackingNumber,
@@ -235,20 +249,9 @@ impl<'a> Turn<'a> {
         signed: &Fact,
     ) -> Result<()> {
         let container = self.in_use(name)?;
-        if container.phase == Phase::Unloading {
-            let trip = container.trip.or(self
-                .manifests
-                .get(name)
-                .and_then(|all| Some(all.first()?.trip)));
-            self.write(&ordered(
-                signed,
-                EventType::Close,
-                name,
-                Annex {
-                    trip,
-                    ..Annex::default()
-                },
-            ));
+        if container.phase == Phase::Unloading || container.outline.destination == *self.hub() {
+            self.take_out(&Subject::Container(name.clone()), signed);
+            self.write(&ordered(signed, EventType::Close, name, Annex::default()));
             return Ok(());
         }
         if let Some(outer) = self.state.yard.place_of(name) {
@@ -346,6 +349,19 @@ impl<'a> Turn<'a> {
         self.write(fact);
     }
 
+    /// An earlier bag of this name is still on record, for want of a scan of its last parcels, and another has come.
+    fn is_left_over(&self, name: &TrackingNumber, trip: Option<u32>) -> bool {
+        let has_come_again = self
+            .manifest(name, trip)
+            .is_some_and(|manifest| Some(manifest.trip) == trip);
+        has_come_again
+            && self.state.yard.get(name).is_some_and(|earlier| {
+                earlier.trip.is_some()
+                    && earlier.trip != trip
+                    && earlier.outline.destination == *self.hub()
+            })
+    }
+
     /// A container comes in whole. Its parcels are taken to be what its manifest says.
     fn receive(
         &mut self,
@@ -356,13 +372,12 @@ impl<'a> Turn<'a> {
     ) {
         let fits =
             |manifest: &&Manifest| within.is_none_or(|outer| manifest.outline.kind.fits_in(outer));
-        let Some(manifest) = self
-            .manifest(name, trip)
-            .filter(fits)
-            .filter(|_| self.state.yard.get(name).is_none())
-        else {
+        let Some(manifest) = self.manifest(name, trip).filter(fits) else {
             return;
         };
+        if self.state.yard.get(name).is_some() && !self.is_left_over(name, trip) {
+            return;
+        }
         let annex = Annex {
             outline: Some(manifest.outline.clone()),
             seal: manifest.seal.clone(),
@@ -418,6 +433,14 @@ impl<'a> Turn<'a> {
             .outbound(name)
             .map(drop)
             .and_then(|()| self.check_none_held(name));
+        let is_sound = is_sound.and_then(|()| match self.in_use(name)? {
+            own if fact.event_type == EventType::Depart
+                && own.outline.destination == *self.hub() =>
+            {
+                refuse!("{name} is for this hub; empty it")
+            }
+            _ => Ok(()),
+        });
         let routing = &self.state.routing;
         let choice = match (&is_sound, self.state.yard.get(name)) {
             (Ok(()), Some(Container { outline, .. })) => {
@@ -556,6 +579,18 @@ impl<'a> Turn<'a> {
             })?,
             _ => vec![item_name.clone()],
         };
+        if let Some(inner) = yard.get(item_name).filter(|inner| {
+            matches!(item, Subject::Container(_)) && !outline.serves(&inner.outline.destination)
+        }) && parcels
+            .iter()
+            .all(|number| self.parcel(number).details.is_none())
+        {
+            refuse!(
+                "{item_name} goes to {}, and {name} to {}",
+                inner.outline.destination,
+                outline.destination
+            );
+        }
         for number in parcels {
             let parcel = self.parcel(self.own_number(&number));
             match parcel.heading() {
@@ -631,7 +666,7 @@ impl<'a> Turn<'a> {
         );
         match item {
             Subject::Container(name) => {
-                let kind = match yard.get(name) {
+                let kind = match yard.get(name).filter(|_| !self.is_left_over(name, trip)) {
                     Some(arrived) => (arrived.trip.is_some() && arrived.phase == Phase::Sealed)
                         .then_some(arrived.outline.kind),
                     None => self
@@ -656,6 +691,10 @@ impl<'a> Turn<'a> {
                 }
                 self.receive(name, outer_kind, trip, fact);
                 (fact.container, fact.verdict) = (from, Some(Verdict::Ok));
+                if let Err(held) = self.check_none_held(name) {
+                    (fact.chute_reason, fact.reason) =
+                        (Some(ChuteReason::Refused), Some(held.to_string().into()));
+                }
                 set_item(fact, item);
                 self.write(fact);
             }

@@ -1,8 +1,12 @@
 //! Builds parcels from what is on disk.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use foldhash::HashMap;
-use hubline_parcel::{ContainerKind, EventId, HubCode, Manifest, StreamId, TrackingNumber};
+use hubline_parcel::{
+    ContainerKind, EventId, HubCode, Manifest, StreamId, Timestamp, TrackingNumber,
+};
 use hubline_service::data_dir::DataDir;
 use hubline_sync::ReplicaRow;
 
@@ -12,7 +16,10 @@ use super::step::LocalStep;
 use crate::journal::{Position, Stream};
 use crate::replica::Replica;
 
-const MANIFESTS_OF_A_NAME: u32 = 32;
+const TRIPS_OF_A_TRAILER: u32 = 3;
+const BAGS_OF_A_NAME: u32 = 32;
+/// A little less than the replica keeps a parcel that has ended.
+const FORGOTTEN_AFTER: Duration = Duration::from_hours(6 * 24);
 
 pub struct Disk {
     pub replica: Replica,
@@ -107,22 +114,40 @@ impl Disk {
             .unwrap_or_default())
     }
 
-    /// Newest first, without those that the container's last stay here has used up.
+    /// Newest first.
+    pub fn latest_manifests(&self, name: &TrackingNumber) -> Result<Vec<(Manifest, Timestamp)>> {
+        let latest = self.replica.manifests(name, None, TRIPS_OF_A_TRAILER)?;
+        if latest
+            .iter()
+            .all(|(manifest, _)| manifest.outline.kind == ContainerKind::Trailer)
+        {
+            return Ok(latest);
+        }
+        self.replica.manifests(name, None, BAGS_OF_A_NAME)
+    }
+
+    /// Without those that the container's last stay here has used up, and those whose parcels are long gone.
     pub fn unused_manifests(&self, name: &TrackingNumber) -> Result<Vec<Manifest>> {
         let used = self
             .checkpoint
             .stay(name, Position::MAX)?
             .map(|stay| [stay.container.trip, stay.container.earlier_trip]);
-        let mut manifests = self.replica.manifests(name, None, 1)?;
-        // A trailer can be on only one trip at a time.
-        if manifests
-            .iter()
-            .any(|manifest| manifest.outline.kind != ContainerKind::Trailer)
-        {
-            manifests = self.replica.manifests(name, None, MANIFESTS_OF_A_NAME)?;
+        let mut unused = Vec::new();
+        for (manifest, added_at) in self.latest_manifests(name)? {
+            let is_old = hubline_service::now().since(added_at) > FORGOTTEN_AFTER;
+            let is_forgotten = is_old
+                && manifest
+                    .contents
+                    .parcels
+                    .first()
+                    .map(|number| self.replica.get(number))
+                    .transpose()?
+                    .is_some_and(|row| row.is_none());
+            if !is_forgotten && !used.unwrap_or_default().contains(&Some(manifest.trip)) {
+                unused.push(manifest);
+            }
         }
-        manifests.retain(|manifest| !used.unwrap_or_default().contains(&Some(manifest.trip)));
-        Ok(manifests)
+        Ok(unused)
     }
 
     /// The row, with the checkpoint's events on top. `None` if there is neither.

@@ -200,6 +200,7 @@ impl Turn<'_> {
         if let Some(original) = sighting
             .as_ref()
             .and_then(|sighting| post.window.fold(sighting, at))
+            && self.still_stands(&subject, post, original.1.as_ref(), original.2)
         {
             if let (Some(sorter), Some(index), Some(chute)) =
                 (&mut post.sorter, &index, &original.1)
@@ -249,6 +250,11 @@ impl Turn<'_> {
         let needs_window =
             !post.works_on_containers() || matches!(verdict, Verdict::Conflict | Verdict::NoRead);
         if !self.tail.is_full {
+            if !self.state.voided.is_empty()
+                && let Some(number) = &number
+            {
+                self.state.voided.remove(number);
+            }
             if let Some(sighting) = sighting.filter(|_| needs_window) {
                 post.window.remember(sighting, &fact, at);
             }
@@ -256,9 +262,10 @@ impl Turn<'_> {
                 sorter.note(&fact, self.config.chutes.recirculate.as_ref());
             }
         }
-        let explanation = fact
-            .reason
-            .filter(|_| matches!(verdict, Verdict::Conflict | Verdict::NoRead));
+        let explanation = fact.reason.filter(|_| {
+            matches!(verdict, Verdict::Conflict | Verdict::NoRead)
+                || fact.chute_reason == Some(ChuteReason::Refused)
+        });
         Decision {
             number,
             verdict,
@@ -269,6 +276,36 @@ impl Turn<'_> {
             index,
             is_report: false,
         }
+    }
+
+    /// Whether the answer to a read of a moment ago is still right. If not, its repeat is a scan of its own.
+    fn still_stands(
+        &self,
+        subject: &Subject,
+        post: &Post,
+        chute: Option<&Chute>,
+        reason: Option<ChuteReason>,
+    ) -> bool {
+        let Subject::Parcel(number) = subject else {
+            return true;
+        };
+        if self.state.voided.contains(number) {
+            return false;
+        }
+        if !post.tells {
+            return true;
+        }
+        let state = self.parcel(number).state;
+        let flags = state.flags;
+        let is_blocked = chute.is_some_and(|chute| {
+            *chute != self.config.chutes.reject
+                && self.state.routing.state_of(chute) != ChuteState::Open
+        });
+        let is_routed_for_exception =
+            flags.exception && !flags.is_held() && !state.status.is_ending() && chute.is_some();
+        !is_blocked
+            && flags.is_held() == (reason == Some(ChuteReason::Held))
+            && is_routed_for_exception == (reason == Some(ChuteReason::Exception))
     }
 
     fn scan_nothing(&mut self, read: &Read, is_multi_read: bool, fact: &mut Fact) {
@@ -413,6 +450,13 @@ impl Turn<'_> {
                 .as_ref()
                 .and_then(|observed| observed.index.as_deref()),
         );
+        let chutes = &self.config.chutes;
+        let is_round_again = |chute: &Chute| {
+            chutes
+                .recirculate
+                .as_ref()
+                .is_some_and(|own| own.unpadded() == chute.unpadded())
+        };
         let is_as_told = ticket.is_some_and(|ticket| ticket.chute.unpadded() == chute.unpadded());
         match ticket {
             Some(ticket) if ticket.is_diverted && is_as_told => return,
@@ -420,14 +464,22 @@ impl Turn<'_> {
                 (fact.tracking_number, fact.chute) =
                     (ticket.number.clone(), Some(ticket.chute.clone()))
             }
-            Some(ticket) if !ticket.is_diverted => {
+            Some(ticket) if !ticket.is_diverted || is_round_again(&ticket.chute) => {
                 fact.tracking_number.clone_from(&ticket.number);
                 fact.annex_mut().planned_chute = Some(ticket.chute.clone());
             }
             _ if named.is_some() => fact.tracking_number = named.cloned(),
             _ => fact.reason = Some("no parcel on the sorter has this index".into()),
         }
-        fact.event_type = EventType::Divert;
+        let is_held = fact
+            .tracking_number
+            .as_ref()
+            .is_some_and(|number| self.parcel(number).state.flags.is_held());
+        let is_stopped = chute.unpadded() == chutes.hold().unpadded() || is_round_again(chute);
+        (fact.event_type, fact.chute_reason) = (
+            EventType::Divert,
+            (is_held && is_stopped).then_some(ChuteReason::Held),
+        );
         self.record(&mut fact);
         if !self.tail.is_full {
             sorter.note(&fact, self.config.chutes.recirculate.as_ref());

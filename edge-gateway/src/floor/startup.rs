@@ -50,6 +50,7 @@ pub fn load_state(
         routing: Default::default(),
         yard: Default::default(),
         stale: Vec::new(),
+        voided: Default::default(),
     };
     disk.checkpoint
         .stays_in_use()?

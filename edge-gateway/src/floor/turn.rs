@@ -1,7 +1,7 @@
 //! One hold of the floor's lock. Every event goes through here, so live state and the journal always agree, and all the
 //! events of a turn share one commit.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hubline_parcel::{EventType, Fact, HubCode, Manifest, TrackingNumber, Verdict};
 use hubline_sync::RecordWriter;
 
@@ -23,6 +23,8 @@ pub struct State {
     pub yard: Yard,
     /// Parcels that the keeper must rebuild from the disk: a scan was voided, or was decided without its row.
     pub stale: Vec<TrackingNumber>,
+    /// Their next scan is no repeat of the one that was voided.
+    pub voided: HashSet<TrackingNumber>,
 }
 
 impl State {
@@ -36,6 +38,7 @@ impl State {
         }
         if fact.event_type == EventType::Void {
             self.stale.extend(fact.tracking_number.clone());
+            self.voided.extend(fact.tracking_number.clone());
         }
     }
 }

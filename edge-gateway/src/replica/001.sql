@@ -27,6 +27,7 @@ CREATE TABLE manifest (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     container TEXT NOT NULL,
     trip INTEGER NOT NULL,
+    added_us INTEGER NOT NULL,
     json TEXT NOT NULL,
     UNIQUE (container, trip)
 );

@@ -1,7 +1,7 @@
 //! Sort plans and manifests from the cloud, put together from their parts; and manifests from files.
 
 use anyhow::Result;
-use hubline_parcel::{Manifest, Rule, TrackingNumber};
+use hubline_parcel::{Manifest, Rule, Timestamp, TrackingNumber};
 use hubline_sync::messages::{Document, MANIFEST, PLAN};
 use rusqlite::Connection;
 use serde::de::DeserializeOwned;
@@ -15,12 +15,12 @@ const PARTS_KEPT: i64 = 2_000;
 
 fn add_manifest(connection: &Connection, manifest: &Manifest) -> Result<()> {
     // One that a new snapshot brings again keeps its place, so that it does not pass for the latest.
-    let insert =
-        "INSERT INTO manifest (container, trip, json) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+    let insert = "INSERT INTO manifest (container, trip, json, added_us) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
     connection.prepare_cached(insert)?.execute((
         manifest.container.as_str(),
         manifest.trip,
         serde_json::to_string(manifest)?,
+        hubline_service::now().as_micros(),
     ))?;
     connection
         .prepare_cached("DELETE FROM manifest WHERE id <= (SELECT max(id) FROM manifest) - ?1")?
@@ -104,17 +104,20 @@ impl Replica {
         Ok(transaction.commit()?)
     }
 
-    /// That of one trip, or else the latest few, newest first.
+    /// That of one trip, or else the latest few; newest first, each with when it came.
     pub fn manifests(
         &self,
         container: &TrackingNumber,
         trip: Option<u32>,
         count: u32,
-    ) -> Result<Vec<Manifest>> {
-        let mut select = self.0.prepare_cached("SELECT json FROM manifest WHERE container = ?1 AND trip = coalesce(?2, trip) ORDER BY id DESC LIMIT ?3")?;
+    ) -> Result<Vec<(Manifest, Timestamp)>> {
+        let mut select = self.0.prepare_cached("SELECT json, added_us FROM manifest WHERE container = ?1 AND trip = coalesce(?2, trip) ORDER BY id DESC LIMIT ?3")?;
         select
             .query_and_then((container.as_str(), trip, count), |row| {
-                Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?)
+                Ok((
+                    serde_json::from_str(row.get_ref(0)?.as_str()?)?,
+                    Timestamp::from_micros(row.get(1)?),
+                ))
             })?
             .collect()
     }
@@ -124,7 +127,10 @@ impl Replica {
         container: &TrackingNumber,
         trip: Option<u32>,
     ) -> Result<Option<Manifest>> {
-        Ok(self.manifests(container, trip, 1)?.pop())
+        Ok(self
+            .manifests(container, trip, 1)?
+            .pop()
+            .map(|(manifest, _)| manifest))
     }
 
     pub fn last_manifest(&self) -> Result<i64> {

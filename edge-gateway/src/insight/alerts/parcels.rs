@@ -44,6 +44,9 @@ impl Findings {
             Kind::Conflict => {
                 "Parcels were scanned after their ending, or leaving while held; find them."
             }
+            Kind::HoldMissed if subject.is_none() => {
+                "Held parcels have got past their hold; find them, or tell the next hub."
+            }
             Kind::HoldMissed => "Held parcels have left; tell the next hub or the driver.",
             Kind::Short => {
                 "Parcels on the manifest did not come out; search the container, and tell the sending hub."
@@ -154,15 +157,13 @@ pub fn amiss(Records { disk, alerts, .. }: &Records, shutdown: &Shutdown) -> Res
             continue;
         }
         for number in Unloading::shorts(disk, &stay)? {
-            let is_scanned_since = last_scan(&disk.checkpoint.steps(&number)?)
-                .is_some_and(|scan| scan.position > stay.first);
             let is_elsewhere = disk.find(&number)?.is_some_and(|parcel| {
                 parcel.state.status.is_ending()
                     || (!parcel.has_left()
                         && parcel.state.location.is_some()
                         && !parcel.was_last_seen_at(&disk.hub))
             });
-            if !is_scanned_since && !is_elsewhere {
+            if !is_elsewhere {
                 findings.add(Kind::Short, Some(&stay.name), &number, stay.last);
             }
         }
