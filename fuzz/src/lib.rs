@@ -97,7 +97,9 @@ impl Script {
                     code: &scan.text,
                     verdict: Verdict::Ok,
                     chute: "7",
-                    is_good: scan.text.len() % 2 == 0, ..Answer::OK };
+                    is_good: scan.text.len() % 2 == 0,
+                    ..Answer::OK
+                };
                 codec.answer(answer, &mut host.acknowledgements);
             }
             answered = host.scans.len();

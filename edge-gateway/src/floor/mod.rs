@@ -2,8 +2,10 @@
 //! journal's order is the order of decisions.
 
 mod checkpoint;
+mod container_scans;
 mod containers;
 mod disk;
+mod inbound;
 mod keeper;
 mod memory;
 mod names;
