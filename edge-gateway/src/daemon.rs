@@ -15,10 +15,10 @@ use crate::belt::{self, Lane};
 use crate::config::Config;
 use crate::desk::{Desk, Records};
 use crate::floor::{self, Floor};
-use crate::insight::{Insight, alerts};
+use crate::insight::{Insight, alerts, tally};
 use crate::uplink::{Downloader, Link, Uploader};
 use crate::web::{self, local_api};
-use crate::{journal, replica};
+use crate::{journal, replica, staff};
 
 pub struct Daemon {
     pub board_url: String,
@@ -79,6 +79,9 @@ pub fn open_data_dir(config: &Config) -> Result<DataDir> {
         replica::FORMAT,
         floor::FORMAT,
         alerts::FORMAT,
+        tally::FORMAT,
+        staff::FORMAT,
+        staff::photos::FORMAT,
     ]
     .iter()
     .try_for_each(|format| format.check(&data))?;
@@ -150,12 +153,16 @@ impl Daemon {
         );
         core.threads
             .push(belt::start(&lanes, floor, &data, last_run, shutdown.clone()).await?);
+        core.threads.push(tally::start(insight.clone(), &shutdown)?);
         core.threads.push(spawn_thread("alerts", move || {
             alerts::watch(&watched, records, &shutdown)
         })?);
         let board_url = web.url();
-        servers.spawn(local_api.serve(insight.clone(), desk.into()));
-        servers.spawn(web.serve(web::router(insight, cable), web::MAX_CONNECTIONS));
+        servers.spawn(local_api.serve(insight.clone(), desk.clone().into()));
+        servers.spawn(web.serve(
+            web::router(insight, desk, &data, cable)?,
+            web::MAX_CONNECTIONS,
+        ));
         Ok(Self {
             board_url,
             core,

@@ -1,5 +1,5 @@
 //! The hub gateway. From the bottom up: `journal` and `replica` are what is on disk; `floor` owns live state and
-//! decides; `belt` talks to scanners; `uplink` syncs; `desk` takes people's orders; `insight` watches; `web` and `cli`
+//! decides; `belt` talks to scanners; `uplink` syncs; `desk` takes the orders of `staff`; `insight` watches; `web` and `cli`
 //! are the ways in.
 
 mod belt;
@@ -11,9 +11,12 @@ mod floor;
 mod insight;
 mod journal;
 mod replica;
+mod staff;
 mod uplink;
 mod web;
+mod words;
 
 pub use config::{Config, PortTls, Scanner};
 pub use daemon::Daemon;
+pub use staff::Role;
 pub use uplink::enrol;

@@ -5,7 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 
 use anyhow::Result;
-use hubline_gateway::{Config, Daemon};
+use hubline_gateway::cli::accounts;
+use hubline_gateway::{Config, Daemon, Role};
 use hubline_sim::network::{Hub, Station, sort_plan};
 use hubline_sim::{Cable, Device, Faults, Pass};
 use tokio::sync::mpsc;
@@ -23,8 +24,12 @@ const STATIONS: [Station; 5] = [
     Station::Vans,
 ];
 
+pub const SUPERVISOR: &str = "supervisor";
+
 pub struct DemoHub {
     pub conveyor: Conveyor,
+    /// Of [`SUPERVISOR`], new in each run.
+    pub password: String,
     gateway: Daemon,
     _scanners: JoinSet<()>,
     _cable: Cable,
@@ -84,9 +89,19 @@ impl DemoHub {
                 }
             });
         }
+        let name: hubline_parcel::Operator = SUPERVISOR.parse()?;
+        let added = accounts::Command::Add {
+            name: name.clone(),
+            role: Role::Supervisor,
+        };
+        let password = match added.carry_out(&config).await {
+            Err(_) => accounts::Command::Reset { name }.carry_out(&config).await?,
+            added => added?,
+        };
         let gateway = Daemon::start(config, Some(cable.switch.clone())).await?;
         Ok(Self {
             conveyor,
+            password: password.unwrap_or_default(),
             gateway,
             _scanners: tasks,
             _cable: cable,

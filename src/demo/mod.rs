@@ -18,7 +18,7 @@ use hubline_sim::network::{Hub, Network, Scan, Wave};
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
-use self::hub::{Conveyor, DemoHub};
+use self::hub::{Conveyor, DemoHub, SUPERVISOR};
 
 static HUBS: [Hub; 2] = [
     Hub {
@@ -204,6 +204,11 @@ fn announce(folder: &Path, cloud_url: &str, hubs: &[DemoHub], key: &str, parcel:
         println!("  {}  {}/", hub.code, running.board_url());
     }
     println!("  Cloud API   {cloud_url}/openapi.json\n");
+    println!("For the scan station and the desk, sign in as {SUPERVISOR}, with the password\n");
+    for (hub, running) in HUBS.iter().zip(hubs) {
+        println!("  {}  at {}", running.password, hub.code);
+    }
+    println!();
     println!("Follow a parcel from one hub to the other; the trip takes 15 seconds:\n");
     println!("  curl -s -H 'Authorization: Bearer {key}' {cloud_url}/v2/shipments/{parcel}\n");
     println!(

@@ -1,52 +1,52 @@
-// The demo's board in Chromium. It runs the binary that `cargo test` builds.
+// The demo's board.
 
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
-import { chromium } from "playwright-core";
+import { BINARY, HERE, person, startBrowser } from "./rig.js";
 
-const binary = `${process.env.CARGO_TARGET_DIR ?? "target"}/debug/hubline`;
-
-async function boardUrl(demo) {
+async function announcement(demo) {
+  let text = "";
   for await (const line of createInterface({ input: demo.stdout })) {
-    const found = line.match(/HUB-FRA-01 +(http\S+)/);
-    if (found) return found[1];
+    const found = (text += `${line}\n`).match(new RegExp(`${HERE} +(http\\S+).*?(\\w+) +at ${HERE}`, "s"));
+    if (found) return found.slice(1);
   }
   throw new Error("the demo ended without printing its board");
 }
 
-test("the board is live through a cut link, and says when it has lost the gateway", async (context) => {
-  const demo = spawn(binary, ["demo"], { stdio: ["ignore", "pipe", "ignore"] });
-  context.after(() => demo.kill());
-  const url = await boardUrl(demo);
+test("the board is live through a cut link, and shows no figures once it has lost the gateway", async (context) => {
+  const demo = spawn(BINARY, ["demo"], { stdio: ["ignore", "pipe", "ignore"] });
+  context.after(() => demo.kill("SIGCONT") && demo.kill());
+  const [url, password] = await announcement(demo);
   demo.stdout.resume();
-  const browser = await chromium.launch({
-    executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
-    args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
-  });
-  context.after(() => browser.close());
-  const page = await browser.newPage();
-  const errors = [];
-  page.on("pageerror", (error) => errors.push(error));
-  page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
-  const shows = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor({ timeout: 60_000 });
+  const page = await person(await startBrowser(context), url);
 
-  await page.goto(url);
-  assert.equal(await page.textContent("h1"), "HUB-FRA-01");
-  await shows("#link", "up");
-  await shows("#latest tr", /inbound-1.*OK/s);
+  await page.goto("/");
+  assert.equal(await page.textContent("h1"), HERE);
+  await page.shows("#link", "Online");
+  await page.shows("#latest li", /OK.*inbound-1/s);
+  await page.shows("#inbound", /[1-9]\d% of 24,000/);
 
   await page.getByRole("button", { name: "Cut the link" }).click();
-  await shows("#link", "down");
-  await shows("#backlog", /^([2-9]\d|\d{3,})$/);
+  await page.shows("#link", "Offline");
+  await page.shows("#backlog", /^([2-9]\d|\d{3,})$/);
+  await page.shows("#drain", "Not draining");
 
   await page.getByRole("button", { name: "Restore the link" }).click();
-  await shows("#link", "up");
-  await shows("#backlog", /^\d$/);
-  assert.deepEqual(errors, []);
+  await page.shows("#link", "Online");
+  await page.shows("#backlog", /^\d$/);
   assert.equal(await page.isVisible("#lost"), false);
 
-  demo.kill();
-  await shows("#lost", "No contact with the gateway");
+  // As when it loses power: the connection stays open, and nothing comes.
+  demo.kill("SIGSTOP");
+  await page.shows("#lost", "No contact with the gateway");
+  assert.equal(await page.isVisible("#backlog"), false);
+  demo.kill("SIGCONT");
+  await page.shows("#link", "Online");
+
+  await page.goto("/devices");
+  await page.submit("Sign in", { name: "supervisor", password });
+  await page.shows("tr", /dock-portal.*Connected/s);
+  assert.deepEqual(page.errors, []);
 });

@@ -127,7 +127,7 @@ fn a_parcel_for_elsewhere_or_on_hold_is_refused_at_loading_and_a_late_hold_stops
     hub.order(&format!("hold {late} --kind customs"));
     hub.refuses(
         &["container", "close", "T1"],
-        &format!("T1 has held parcels (1): {late} in T1"),
+        &format!("T1 has held parcels (1): {late} (T1)"),
     );
     hub.order("container close T1 --force");
     let holds = json_lines(&hub.run(&["holds", "--json"]));
@@ -327,7 +327,7 @@ fn nothing_leaves_in_a_bag_that_is_held_under_another_number_or_has_gone_by_van(
     hub.order(&format!("relabel {relabelled} --label {label} --no-print"));
     hub.order(&format!("hold {relabelled}"));
     hub.order(&format!("scan dispatch {dispatched}"));
-    hub.refuses(&["container", "close", "BAG1"], &format!("{label} in BAG1"));
+    hub.refuses(&["container", "close", "BAG1"], &format!("{label} (BAG1)"));
     hub.order(&format!("scan unpack {label}"));
     assert_eq!(hub.order("container show BAG1")["items"], 0);
 

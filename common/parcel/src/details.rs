@@ -36,6 +36,12 @@ pub enum InvalidVia {
     TooLong,
 }
 
+impl Via {
+    pub fn hubs(&self) -> &[HubCode] {
+        &self.0
+    }
+}
+
 impl FromStr for Via {
     type Err = InvalidVia;
 
@@ -100,7 +106,7 @@ impl Details {
     }
 
     fn via_hubs(&self) -> &[HubCode] {
-        self.via.as_ref().map_or(&[], |via| &via.0)
+        self.via.as_ref().map_or(&[], Via::hubs)
     }
 
     /// The next hub first, and the destination last. Off its route, and at its end, a parcel has only its destination.

@@ -18,8 +18,9 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::tls::Identity;
 
-/// For a handshake, for a request's headers, and for an idle connection.
+/// For a handshake, a request's headers, an idle connection, and an answer that is not read.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_UNSENT_BYTES: u32 = 16 << 10;
 
 /// The address that a request came from, as an [`axum::Extension`].
 #[derive(Clone, Copy)]
@@ -64,6 +65,10 @@ impl Server {
                 Some(_) = connections.join_next() => continue,
             };
             socket.set_nodelay(true).ok();
+            // A client that stops reading is dropped, and until then the kernel holds little for it.
+            let options = socket2::SockRef::from(&socket);
+            options.set_tcp_user_timeout(Some(CLIENT_TIMEOUT)).ok();
+            options.set_tcp_notsent_lowat(MAX_UNSENT_BYTES).ok();
             let (router, tls) = (router.clone(), self.tls.clone());
             connections.spawn(async move {
                 let Some(tls) = tls else {

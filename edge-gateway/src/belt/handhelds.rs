@@ -4,7 +4,6 @@
 //! returned, so the journal always holds all that the device has been told or could have been.
 
 use std::collections::HashMap;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,46 +17,19 @@ use axum::{Json, Router};
 use hubline_drivers::Damage;
 use hubline_drivers::http::{Batch, MAX_BATCH_BYTES, PATH, Settings};
 use hubline_drivers::transport::{Connection, Ending};
-use hubline_parcel::{DeviceId, Verdict};
-use hubline_service::data_dir::DataDir;
+use hubline_parcel::Verdict;
 use hubline_service::http::{answer_until, bearer};
 use hubline_service::process::blocking;
-use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::{OwnedMutexGuard, oneshot};
 use tokio::time::timeout;
 
 use super::{Lane, Port};
 use crate::floor::{Decision, Receipt, Witness};
-use crate::journal::{Answered, Answers, Handheld, Rider};
+use crate::journal::{Answered, Handheld, Rider};
 
-/// Devices whose names hash alike share a turn.
-const TURNS: usize = 256;
 const BODY_WITHIN: Duration = Duration::from_secs(30);
 const DISK_WITHIN: Duration = Duration::from_secs(10);
-
-pub struct Ledger {
-    answers: Mutex<Answers>,
-    turns: Vec<Arc<tokio::sync::Mutex<()>>>,
-    hasher: foldhash::fast::RandomState,
-}
-
-impl Ledger {
-    pub fn open(data: &DataDir) -> Result<Self> {
-        Ok(Self {
-            answers: Answers::open(data)?.into(),
-            turns: std::iter::repeat_with(Arc::default).take(TURNS).collect(),
-            hasher: Default::default(),
-        })
-    }
-
-    async fn turn_of(&self, device: &DeviceId) -> OwnedMutexGuard<()> {
-        self.turns[self.hasher.hash_one(device) as usize % TURNS]
-            .clone()
-            .lock_owned()
-            .await
-    }
-}
 
 #[derive(Serialize)]
 struct Reply {
@@ -214,7 +186,7 @@ async fn record(batch: Batch, port: &Port) -> Result<Reply, Refusal> {
         scanner: lane.scanner.id.clone(),
         device: device.clone(),
     };
-    let turn = port.ledger.turn_of(device).await;
+    let turn = port.ledger.turn_of(device.as_str()).await;
     let (ledger, asking) = (port.ledger.clone(), handheld.clone());
     let sequences: Vec<_> = batch.scans.iter().map(|scan| scan.sequence).collect();
     let known = blocking(move || ledger.answers.lock().find(&asking, &sequences))

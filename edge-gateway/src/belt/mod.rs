@@ -22,10 +22,10 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use self::handhelds::Ledger;
 use self::port::{OpenPort, Port};
 use self::tunnel::Tunnel;
 use crate::floor::Floor;
+use crate::journal::Ledger;
 
 /// How long open connections have, at shutdown, to take the replies that they are owed.
 const FAREWELL: Duration = Duration::from_secs(3);

@@ -11,10 +11,11 @@ use hubline_parcel::Timestamp;
 use hubline_service::process::Shutdown;
 use parking_lot::Mutex;
 
-use super::handhelds::{self, Ledger};
+use super::handhelds;
 use super::tunnel::Tunnel;
 use super::{Lane, conversation};
 use crate::floor::{Floor, Read};
+use crate::journal::Ledger;
 
 pub struct Port {
     pub lanes: Vec<Arc<Lane>>,

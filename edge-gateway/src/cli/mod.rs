@@ -1,5 +1,6 @@
 //! `hubline gateway ...`. Every command works whether or not the daemon is running.
 
+pub mod accounts;
 mod floor;
 mod import;
 
@@ -44,6 +45,9 @@ enum Command {
     Events,
     #[command(flatten)]
     Floor(floor::Command),
+    /// Work with the accounts of the pages
+    #[command(subcommand)]
+    Account(accounts::Command),
     /// Work with the configuration
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -92,6 +96,7 @@ impl Cli {
                 out.text(import::import_manifests(&config, &file).await?)?
             }
             Command::Floor(command) => return command.run(&config, json).await,
+            Command::Account(command) => command.run(&config, &mut out, json).await?,
             Command::Status => {
                 let data = open_data_dir(&config)?;
                 let live = local_api::call(&data, local_api::STATUS, &()).await?;

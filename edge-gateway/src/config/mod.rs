@@ -1,8 +1,10 @@
 //! `hub.toml`.
 
+pub mod calendar;
 mod port;
 mod scanner;
 mod section;
+mod site;
 mod text;
 
 use std::path::{Path, PathBuf};
@@ -13,10 +15,14 @@ use hubline_parcel::{Chute, HubCode};
 use hubline_service::config::{ConfigFile, Listen, Spanned};
 use hubline_service::labels::LabelsSection;
 use hubline_service::tls::{Certificate, TlsSection};
+use hubline_web::words::Language;
 pub use port::PortTls;
 use reqwest::Url;
 pub use scanner::{Role, Scanner, event_type_for};
 use serde::Deserialize;
+pub use site::{Capacity, Line};
+
+use self::calendar::Calendar;
 
 const DEFAULT_MEMORY_PARCELS: usize = 2_000_000;
 
@@ -26,6 +32,12 @@ pub struct Config {
     pub data_dir: PathBuf,
     pub web_listen: Listen,
     pub web_certificate: Option<Certificate>,
+    /// The host names that pages answer to, beside `localhost` and addresses.
+    pub web_names: Vec<String>,
+    pub language: Option<Language>,
+    pub calendar: Calendar,
+    pub lines: Vec<Line>,
+    pub capacity: Capacity,
     pub cloud: Option<Url>,
     pub chutes: Chutes,
     pub labels: Labels,
@@ -108,6 +120,12 @@ impl Default for Chutes {
 struct File {
     hub: HubCode,
     data_dir: Option<PathBuf>,
+    time_zone: Option<Spanned<String>>,
+    shifts: Option<Spanned<Vec<String>>>,
+    #[serde(default)]
+    line: Vec<site::LineSection>,
+    #[serde(default)]
+    capacity: Capacity,
     #[serde(default)]
     web: WebSection,
     cloud: Option<CloudSection>,
@@ -135,6 +153,8 @@ struct PrinterSection {
 struct WebSection {
     listen: Option<Spanned<Listen>>,
     tls: Option<Spanned<TlsSection>>,
+    names: Option<Vec<String>>,
+    language: Option<Language>,
 }
 
 #[derive(Deserialize)]
@@ -165,7 +185,22 @@ impl Config {
             .web
             .listen
             .map_or(Listen::loopback(8080), Spanned::into_inner);
+        let scanners = scanner::scanners(&source, file.scanner, &file.hub, web_listen)?;
+        let own_name = || {
+            rustix::system::uname()
+                .nodename()
+                .to_string_lossy()
+                .into_owned()
+        };
         Ok(Self {
+            web_names: file.web.names.unwrap_or_else(|| vec![own_name()]),
+            language: file.web.language,
+            calendar: Calendar {
+                zone: site::time_zone(&source, file.time_zone)?,
+                shift_starts: site::shifts(&source, file.shifts)?,
+            },
+            lines: site::lines(&source, file.line, &scanners)?,
+            capacity: file.capacity,
             data_dir: source.resolve(file.data_dir.as_deref().unwrap_or(Path::new("hub-data"))),
             web_listen,
             web_certificate: file
@@ -196,7 +231,7 @@ impl Config {
                 .replica
                 .memory_parcels
                 .map_or(DEFAULT_MEMORY_PARCELS, usize::from),
-            scanners: scanner::scanners(&source, file.scanner, &file.hub, web_listen)?,
+            scanners,
             hub: file.hub,
         })
     }

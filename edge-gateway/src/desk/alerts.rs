@@ -4,8 +4,8 @@ use hubline_service::orders::Signature;
 use serde::{Deserialize, Serialize};
 
 use super::{Desk, List, Request};
-use crate::floor::refuse;
 use crate::insight::alerts::Alert;
+use crate::words::refuse;
 
 #[derive(Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -13,7 +13,7 @@ pub struct Alerts {
     /// Those that have cleared, too
     #[arg(long)]
     #[serde(default)]
-    all: bool,
+    pub all: bool,
 }
 
 impl Request for Alerts {
@@ -29,10 +29,10 @@ impl Request for Alerts {
 #[derive(Args, Serialize, Deserialize)]
 pub struct Acknowledge {
     /// The alert's number
-    id: u32,
+    pub id: u32,
     #[command(flatten)]
     #[serde(flatten)]
-    signature: Signature,
+    pub signature: Signature,
 }
 
 impl Request for Acknowledge {
@@ -43,7 +43,7 @@ impl Request for Acknowledge {
         desk.with_records(move |records| {
             match records.alerts.acknowledge(self.id, &self.signature)? {
                 true => records.alerts.list(false).map(List),
-                false => refuse!("no open alert has the number {}", self.id),
+                false => refuse!("no-such-alert", id = self.id),
             }
         })
         .await

@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::reports::{Loading, Unloading, parcels_in};
 use super::{Desk, List, Outcome, Records, Request, joined, signed};
-use crate::floor::{Disk, Stay, Turn, last_scan, refuse};
+use crate::floor::{Disk, Stay, Turn, last_scan};
 use crate::journal::Position;
+use crate::words::refuse;
 
 const FINISHED_LISTED: usize = 20;
 
@@ -61,9 +62,9 @@ fn latest_stay(disk: &Disk, name: &TrackingNumber) -> Result<Stay> {
     match disk.checkpoint.stay(name, Position::MAX)? {
         Some(stay) => Ok(stay),
         None if disk.replica.manifest(name, None)?.is_some() => {
-            refuse!("{name} is on its way here, and has a manifest; unload it when it comes")
+            refuse!("still-on-its-way", name)
         }
-        None => refuse!("this hub knows no container {name}"),
+        None => refuse!("no-such-container", name),
     }
 }
 
@@ -180,31 +181,31 @@ impl fmt::Display for ContainerView {
 #[derive(Args, Serialize, Deserialize)]
 pub struct Target {
     /// Its name, or its label as it is scanned
-    container: String,
+    pub container: String,
     #[command(flatten)]
     #[serde(flatten)]
-    signature: Signature,
+    pub signature: Signature,
 }
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Open {
     #[command(flatten)]
     #[serde(flatten)]
-    target: Target,
+    pub target: Target,
     /// bag, cage or trailer
     #[arg(long, requires = "to")]
-    kind: Option<ContainerKind>,
+    pub kind: Option<ContainerKind>,
     /// The hub where it is emptied
     #[arg(long, value_name = "HUB", requires = "kind")]
-    to: Option<HubCode>,
+    pub to: Option<HubCode>,
     /// Hubs that are reached through that one, whose parcels it takes too
     #[arg(long, value_name = "HUBS", value_delimiter = ',', requires = "to")]
     #[serde(default)]
-    also: Vec<HubCode>,
+    pub also: Vec<HubCode>,
     /// It takes parcels for anywhere
     #[arg(long, requires = "to")]
     #[serde(default)]
-    mixed: bool,
+    pub mixed: bool,
 }
 
 impl Request for Open {
@@ -213,7 +214,7 @@ impl Request for Open {
 
     async fn run(self, desk: &Desk) -> Result<ContainerView> {
         if self.also.len() > MAX_FURTHER_HUBS {
-            refuse!("list at most {MAX_FURTHER_HUBS} further hubs, or make it mixed");
+            refuse!("too-many-hubs", limit = MAX_FURTHER_HUBS);
         }
         let outline = self.kind.zip(self.to).map(|(kind, destination)| Outline {
             kind,
@@ -232,10 +233,10 @@ impl Request for Open {
 pub struct SealUp {
     #[command(flatten)]
     #[serde(flatten)]
-    target: Target,
+    pub target: Target,
     /// The number on the seal
     #[arg(long, value_name = "NUMBER")]
-    seal: Option<Seal>,
+    pub seal: Option<Seal>,
 }
 
 impl Request for SealUp {
@@ -254,11 +255,11 @@ impl Request for SealUp {
 pub struct Close {
     #[command(flatten)]
     #[serde(flatten)]
-    sealed: SealUp,
+    pub sealed: SealUp,
     /// Send it off although it has held parcels. Their holds count as missed
     #[arg(long)]
     #[serde(default)]
-    force: bool,
+    pub force: bool,
 }
 
 impl Request for Close {
@@ -287,7 +288,7 @@ impl Request for Close {
 pub struct Unload {
     #[command(flatten)]
     #[serde(flatten)]
-    target: Target,
+    pub target: Target,
 }
 
 impl Request for Unload {
@@ -303,7 +304,7 @@ impl Request for Unload {
 #[derive(Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Show {
-    container: String,
+    pub container: String,
 }
 
 impl Request for Show {
@@ -338,19 +339,19 @@ impl Request for All {
 #[derive(Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Export {
-    container: String,
+    pub container: String,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct ManifestRows {
-    container: TrackingNumber,
-    rows: Vec<ManifestRow>,
+    pub container: TrackingNumber,
+    pub rows: Vec<ManifestRow>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct ManifestRow {
-    tracking_number: TrackingNumber,
-    bag: Option<TrackingNumber>,
+pub struct ManifestRow {
+    pub tracking_number: TrackingNumber,
+    pub bag: Option<TrackingNumber>,
 }
 
 impl Outcome for ManifestRows {}

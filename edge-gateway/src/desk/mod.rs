@@ -6,11 +6,14 @@ pub mod containers;
 pub mod parcels;
 pub mod plans;
 mod printer;
-mod reports;
+pub mod reports;
 pub mod scans;
+pub mod search;
+pub mod station;
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -23,14 +26,19 @@ use parking_lot::Mutex;
 pub use reports::Unloading;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
-use crate::floor::{Disk, Floor, Read, Receipt, Turn, refuse};
+use crate::floor::{Disk, Floor, Read, Receipt, Turn};
 use crate::insight::alerts::Store;
-use crate::journal::Reader;
+use crate::journal::{Ledger, Reader};
+use crate::words::refuse;
 
 /// Of events that no scanner made.
 const DEVICE: &str = "desk";
 const DISK_WITHIN: Duration = Duration::from_secs(10);
+/// So that one long report holds up nobody else.
+const LOOKS_AT_ONCE: usize = 4;
+const HASTE: Duration = Duration::from_millis(500);
 
 pub trait Request: Serialize + DeserializeOwned + Send + Sync + 'static {
     const PATH: &str;
@@ -47,11 +55,17 @@ pub trait Outcome: Display {
     }
 }
 
+#[derive(Clone)]
 pub struct Desk {
     pub floor: Arc<Floor>,
-    records: Arc<Mutex<Records>>,
+    data: DataDir,
+    ledger: Arc<Ledger>,
+    spare_records: Arc<Mutex<Vec<Records>>>,
+    looks: Arc<Semaphore>,
     /// So that two people cannot key in one no-read.
-    keying: tokio::sync::Mutex<()>,
+    keying: Arc<tokio::sync::Mutex<()>>,
+    /// For a hasty desk, whether it has answered without the latest events.
+    has_hurried: Option<Arc<AtomicBool>>,
 }
 
 /// The hub's files.
@@ -111,10 +125,28 @@ fn or_dash(item: Option<impl ToString>) -> String {
 impl Desk {
     pub fn open(floor: Arc<Floor>, data: &DataDir) -> Result<Self> {
         Ok(Self {
-            records: Arc::new(Records::open(&floor, data)?.into()),
+            spare_records: Arc::new(vec![Records::open(&floor, data)?].into()),
             floor,
-            keying: Default::default(),
+            data: data.clone(),
+            ledger: Ledger::open(data)?.into(),
+            looks: Semaphore::new(LOOKS_AT_ONCE).into(),
+            keying: Arc::default(),
+            has_hurried: None,
         })
+    }
+
+    /// For showing things, and never for orders: it does not wait long for a checkpoint that is catching up.
+    pub fn hasty(&self) -> Self {
+        Self {
+            has_hurried: Some(Arc::default()),
+            ..self.clone()
+        }
+    }
+
+    pub fn has_hurried(&self) -> bool {
+        self.has_hurried
+            .as_ref()
+            .is_some_and(|flag| flag.load(Ordering::Relaxed))
     }
 
     /// Returns when the order's events are durable.
@@ -148,22 +180,39 @@ impl Desk {
         )
     }
 
-    async fn with_records<T: Send + 'static>(
+    pub async fn with_records<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Records) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let records = self.records.clone();
-        blocking(move || work(&mut records.lock())).await
+        let (desk, permit) = (self.clone(), self.looks.clone().acquire_owned().await?);
+        blocking(move || {
+            let (spare, _permit) = (desk.spare_records.lock().pop(), permit);
+            let mut records = spare.map_or_else(|| Records::open(&desk.floor, &desk.data), Ok)?;
+            let outcome = work(&mut records);
+            desk.spare_records.lock().push(records);
+            outcome
+        })
+        .await
     }
 
     /// It sees every event so far.
-    async fn look<T: Send + 'static>(
+    pub async fn look<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Records) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        tokio::time::timeout(DISK_WITHIN * 6, self.floor.settle())
-            .await
-            .context("the disk is behind")??;
+        match &self.has_hurried {
+            None => tokio::time::timeout(DISK_WITHIN * 6, self.floor.settle())
+                .await
+                .context("the disk is behind")??,
+            Some(_) if self.has_hurried() => {}
+            Some(flag) => flag.store(
+                !matches!(
+                    tokio::time::timeout(HASTE, self.floor.settle()).await,
+                    Ok(Ok(()))
+                ),
+                Ordering::Relaxed,
+            ),
+        }
         self.with_records(work).await
     }
 
@@ -176,7 +225,7 @@ impl Desk {
     }
 
     /// The parcel that a label or a typed number means, as at a scanner.
-    async fn parcel_named(&self, code: &str) -> Result<TrackingNumber> {
+    pub async fn parcel_named(&self, code: &str) -> Result<TrackingNumber> {
         let read = self.read(code);
         match self
             .floor
@@ -187,10 +236,7 @@ impl Desk {
             .0?
         {
             Some(number) => Ok(number),
-            None => refuse!(
-                "this names no parcel that the hub knows of: {}",
-                read.failure().0
-            ),
+            None => refuse!("names-no-parcel", cause = read.failure().0),
         }
     }
 
@@ -202,9 +248,7 @@ impl Desk {
             .map_or_else(|| self.floor.config.labels.number_in_manifest(code), Ok)
         {
             Ok(name) if read.names().any(|scanned| scanned == name) => Ok(name),
-            _ => refuse!(
-                "a scanner could not read {code:?} as a container's name; use up to 40 Latin letters and digits, as in BAG-17"
-            ),
+            _ => refuse!("bad-container-name", code = format!("{code:?}")),
         }
     }
 }

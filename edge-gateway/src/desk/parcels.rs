@@ -6,19 +6,23 @@ use std::fmt;
 use anyhow::Result;
 use clap::Args;
 use hubline_parcel::{
-    Details, EventId, EventType, Fact, HubCode, Measures, Order, TrackingNumber, Verdict,
+    Details, EventId, EventType, Fact, HubCode, Measures, Order, Pointless, Status, TrackingNumber,
+    Verdict,
 };
 use hubline_service::orders::Signature;
 use serde::{Deserialize, Serialize};
 
 use super::{Desk, List, Outcome, Records, Request, or_dash, printer, signed};
-use crate::floor::{Parcel, refuse};
+use crate::floor::Parcel;
+use crate::words::refuse;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ParcelView {
     pub tracking_number: TrackingNumber,
     /// As customers see it.
     pub status: String,
+    /// The status under any hold or exception.
+    pub movement: Status,
     pub location: Option<HubCode>,
     pub container: Option<TrackingNumber>,
     pub next_hub: Option<HubCode>,
@@ -35,7 +39,7 @@ pub struct ParcelView {
     pub events: Vec<OwnEvent>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct OwnEvent {
     pub event_id: EventId,
     pub voided: bool,
@@ -44,11 +48,12 @@ pub struct OwnEvent {
 }
 
 impl ParcelView {
-    fn new(tracking_number: TrackingNumber, parcel: Parcel, hub: &HubCode) -> Self {
+    pub fn new(tracking_number: TrackingNumber, parcel: Parcel, hub: &HubCode) -> Self {
         let (state, flags) = (&parcel.state, parcel.state.flags);
         Self {
             tracking_number,
             status: state.shown_status().into(),
+            movement: state.status,
             location: state.location.clone(),
             container: state.container.clone(),
             next_hub: parcel.heading().and_then(|details| {
@@ -70,9 +75,9 @@ impl ParcelView {
         }
     }
 
-    fn with_events(records: &Records, number: TrackingNumber) -> Result<Self> {
+    pub fn with_events(records: &Records, number: TrackingNumber) -> Result<Self> {
         let Some(parcel) = records.disk.find(&number)? else {
-            refuse!("this hub knows nothing of {number}")
+            refuse!("no-such-parcel", number)
         };
         let (steps, mut events) = (records.disk.checkpoint.steps(&number)?, Vec::new());
         let earlier_shipment = records.disk.earlier_shipment_through(&number)?;
@@ -169,7 +174,7 @@ impl fmt::Display for OwnEvent {
 #[serde(deny_unknown_fields)]
 pub struct Show {
     /// Its tracking number, or a label as it is scanned
-    parcel: String,
+    pub parcel: String,
 }
 
 impl Request for Show {
@@ -208,7 +213,9 @@ impl Request for Give {
                     facts.iter_mut().for_each(|fact| turn.record(fact));
                     Ok(())
                 }
-                Err(pointless) => refuse!("{pointless}"),
+                Err(Pointless::Ended(number, status)) => refuse!("too-late", number, status),
+                Err(Pointless::NotHeld(number, kind)) => refuse!("not-held", number, kind),
+                Err(Pointless::NoException(number)) => refuse!("no-exception", number),
             }
         })
         .await?;
@@ -231,29 +238,45 @@ impl Request for Holds {
     type Answer = List<ParcelView>;
 
     async fn run(self, desk: &Desk) -> Result<Self::Answer> {
-        desk.look(|Records { disk, .. }| {
-            let mut views = Vec::new();
-            for number in BTreeSet::from_iter(
-                [disk.replica.held()?, disk.checkpoint.parcels_to_look_at()?].concat(),
-            ) {
-                let held = disk
-                    .find(&number)?
-                    .filter(|parcel| parcel.state.flags.is_held());
-                views.extend(held.map(|parcel| ParcelView::new(number, parcel, &disk.hub)));
-            }
-            Ok(List(views))
+        desk.look(|records| {
+            let mut stopped = records.stopped()?;
+            stopped.retain(|parcel| parcel.hold_outcome.is_some());
+            Ok(List(stopped))
         })
         .await
+    }
+}
+
+impl Records {
+    /// The parcels that are held or have an exception, here or anywhere.
+    pub fn stopped(&self) -> Result<Vec<ParcelView>> {
+        let (disk, mut views) = (&self.disk, Vec::new());
+        for number in
+            BTreeSet::from_iter([disk.replica.stopped()?, disk.checkpoint.ever_stopped()?].concat())
+        {
+            let parcel = disk
+                .find(&number)?
+                .filter(|parcel| parcel.state.flags.is_held() || parcel.state.flags.exception);
+            views.extend(parcel.map(|parcel| ParcelView::new(number, parcel, &disk.hub)));
+        }
+        Ok(views)
+    }
+}
+
+impl OwnEvent {
+    pub fn is_voidable(fact: &Fact) -> bool {
+        fact.event_type.shows_location()
+            && !matches!(fact.event_type, EventType::Relabel | EventType::Unpack)
     }
 }
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Void {
     /// As `hubline gateway parcel NUMBER` shows it
-    event_id: EventId,
+    pub event_id: EventId,
     #[command(flatten)]
     #[serde(flatten)]
-    signature: Signature,
+    pub signature: Signature,
 }
 
 impl Request for Void {
@@ -263,20 +286,38 @@ impl Request for Void {
     async fn run(self, desk: &Desk) -> Result<ParcelView> {
         let id = self.event_id;
         if self.signature.reason.is_none() {
-            refuse!("a void needs a reason");
+            refuse!("void-needs-reason");
         }
-        let (number, container, is_voided) = desk.look(move |records| {
-            let fact = records.event(id)?;
-            let is_a_scan = fact.event_type.shows_location() && !matches!(fact.event_type, EventType::Relabel | EventType::Unpack);
-            let Some(number) = fact.tracking_number.filter(|_| is_a_scan) else {
-                refuse!("only a parcel's scan can be voided, and this is not one; undo an order or an unpacking by its opposite")
-            };
-            let steps = records.disk.checkpoint.steps(&number)?;
-            // The parcel comes out again only if no later event has put it there.
-            let is_last_there = steps.iter().rfind(|step| step.rare.as_ref().is_some_and(|rare| rare.container.is_some())).is_some_and(|step| records.disk.id_of(step.position) == Some(id));
-            let container = fact.container.filter(|_| is_last_there && matches!(fact.event_type, EventType::Pack | EventType::Arrive));
-            Ok((number, container, steps.iter().any(|step| step.voids().is_some_and(|target| records.disk.id_of(target) == Some(id)))))
-        }).await?;
+        let (number, container, is_voided) = desk
+            .look(move |records| {
+                let fact = records.event(id)?;
+                let is_a_scan = OwnEvent::is_voidable(&fact);
+                let Some(number) = fact.tracking_number.filter(|_| is_a_scan) else {
+                    refuse!("not-a-scan")
+                };
+                let steps = records.disk.checkpoint.steps(&number)?;
+                // The parcel comes out again only if no later event has put it there.
+                let is_last_there = steps
+                    .iter()
+                    .rfind(|step| {
+                        step.rare
+                            .as_ref()
+                            .is_some_and(|rare| rare.container.is_some())
+                    })
+                    .is_some_and(|step| records.disk.id_of(step.position) == Some(id));
+                let container = fact.container.filter(|_| {
+                    is_last_there && matches!(fact.event_type, EventType::Pack | EventType::Arrive)
+                });
+                Ok((
+                    number,
+                    container,
+                    steps.iter().any(|step| {
+                        step.voids()
+                            .is_some_and(|target| records.disk.id_of(target) == Some(id))
+                    }),
+                ))
+            })
+            .await?;
         if !is_voided {
             let mut fact = Fact {
                 event_type: EventType::Void,
@@ -306,7 +347,7 @@ impl Records {
             .flatten()
         {
             Some(entry) => Ok(entry.fact),
-            None => refuse!("this hub's journal has no event {id}"),
+            None => refuse!("no-such-event", id),
         }
     }
 }
@@ -314,25 +355,25 @@ impl Records {
 #[derive(Args, Serialize, Deserialize)]
 pub struct Relabel {
     /// Its tracking number, or a label that it has
-    parcel: String,
+    pub parcel: String,
     /// A new number, which then means this parcel too [default: its own number again]
     #[arg(long, value_name = "NUMBER")]
-    label: Option<String>,
+    pub label: Option<String>,
     /// The new label is printed already
     #[arg(long, requires = "label")]
     #[serde(default)]
-    no_print: bool,
+    pub no_print: bool,
     #[command(flatten)]
     #[serde(flatten)]
-    signature: Signature,
+    pub signature: Signature,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Relabelled {
-    tracking_number: TrackingNumber,
-    label: TrackingNumber,
-    printed: bool,
-    printer_trouble: Option<String>,
+    pub tracking_number: TrackingNumber,
+    pub label: TrackingNumber,
+    pub printed: bool,
+    pub printer_trouble: Option<String>,
 }
 
 impl fmt::Display for Relabelled {
@@ -367,9 +408,7 @@ impl Request for Relabel {
         let (config, number) = (&desk.floor.config, desk.parcel_named(&self.parcel).await?);
         let printer = config.printer.as_deref().filter(|_| !self.no_print);
         if printer.is_none() && !self.no_print {
-            refuse!(
-                "no printer is set up; add [printer] with connect = \"HOST:9100\", or give a label that is printed already"
-            );
+            refuse!("no-printer");
         }
         let label = match self
             .label
@@ -384,9 +423,7 @@ impl Request for Relabel {
             {
                 label
             }
-            Some(_) => refuse!(
-                "a scanner could not read that label as a number; use up to 40 Latin letters and digits"
-            ),
+            Some(_) => refuse!("bad-label"),
             None => number.clone(),
         };
         let parcel = desk
@@ -403,9 +440,9 @@ impl Request for Relabel {
                 match taken.stands_for {
                     _ if label == number => {}
                     Some(own) if own == number => {}
-                    Some(other) => refuse!("{label} is a label of {other}; take another"),
+                    Some(other) => refuse!("label-of-another", label, other),
                     None if taken.details.is_some() || turn.is_container(&label) => {
-                        refuse!("{label} is in use already; take another")
+                        refuse!("label-in-use", label)
                     }
                     None => fact.annex_mut().label = Some(label.clone()),
                 }

@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Desk, List, Outcome, Records, Request, or_dash, signed};
 use crate::config::Chutes;
-use crate::floor::{Choice, Parcel, refuse};
+use crate::floor::{Choice, Parcel};
 use crate::journal::Position;
 use crate::replica::{PlanVersion, Replica};
+use crate::words::refuse;
 
 /// A good part of a shift.
 const EVENTS_TRIED: usize = 100_000;
@@ -38,11 +39,38 @@ impl fmt::Display for PlanVersion {
 fn plan_of(replica: &Replica, version: u32) -> Result<SortPlan> {
     match replica.plan(version)? {
         Some(rules) => Ok(SortPlan::new(rules)),
-        None => refuse!("this hub has no version {version} of the sort plan"),
+        None => refuse!("no-such-plan", version),
     }
 }
 
 impl Desk {
+    /// Stores a CSV or XLSX file as a version. With that come the names of the columns that were not used.
+    pub async fn add_plan(
+        &self,
+        name: Note,
+        bytes: impl AsRef<[u8]> + Send + 'static,
+    ) -> Result<(u32, Vec<String>)> {
+        self.with_records(move |records| {
+            let mut file = tempfile::NamedTempFile::new()?;
+            file.write_all(bytes.as_ref())?;
+            match read_sort_plan(file.path()) {
+                Ok((rules, ignored)) => Ok((
+                    records
+                        .disk
+                        .replica
+                        .add_plan(name.as_str(), &rules, false)?,
+                    ignored,
+                )),
+                Err(cause) => refuse!(
+                    "bad-file",
+                    cause = format!("{cause:#}")
+                        .replace(&*file.path().to_string_lossy(), name.as_str())
+                ),
+            }
+        })
+        .await
+    }
+
     /// Returns the versions, once the belt decides by the change.
     async fn change_plans(
         &self,
@@ -76,8 +104,8 @@ impl Request for Versions {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Add {
-    name: Note,
-    csv: String,
+    pub name: Note,
+    pub csv: String,
 }
 
 impl Request for Add {
@@ -85,25 +113,7 @@ impl Request for Add {
     type Answer = Trial;
 
     async fn run(self, desk: &Desk) -> Result<Trial> {
-        let version = desk
-            .with_records(move |records| {
-                let mut file = tempfile::NamedTempFile::new()?;
-                file.write_all(self.csv.as_bytes())?;
-                match read_sort_plan(file.path()) {
-                    Ok((rules, _)) => {
-                        records
-                            .disk
-                            .replica
-                            .add_plan(self.name.as_str(), &rules, false)
-                    }
-                    Err(cause) => refuse!(
-                        "{}",
-                        format!("{cause:#}")
-                            .replace(&*file.path().to_string_lossy(), self.name.as_str())
-                    ),
-                }
-            })
-            .await?;
+        let (version, _) = desk.add_plan(self.name, self.csv).await?;
         Try { version }.run(desk).await
     }
 }
@@ -111,7 +121,7 @@ impl Request for Add {
 #[derive(Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Activate {
-    version: u32,
+    pub version: u32,
 }
 
 impl Request for Activate {
@@ -139,7 +149,7 @@ impl Request for Rollback {
             if replica.roll_plan_back()? {
                 Ok(())
             } else {
-                refuse!("no earlier plan is kept; the one in use stays")
+                refuse!("no-earlier-plan")
             }
         })
         .await
@@ -154,25 +164,25 @@ pub struct Try {
 
 #[derive(Serialize, Deserialize)]
 pub struct Trial {
-    version: u32,
-    active_version: Option<u32>,
+    pub version: u32,
+    pub active_version: Option<u32>,
     /// Those of the latest events.
-    parcels: u64,
-    changed: u64,
+    pub parcels: u64,
+    pub changed: u64,
     /// They would go to the reject chute for want of a rule.
-    without_rule: u64,
-    by_chute: BTreeMap<Chute, u64>,
+    pub without_rule: u64,
+    pub by_chute: BTreeMap<Chute, u64>,
     /// The most parcels first.
-    moves: Vec<Move>,
+    pub moves: Vec<Move>,
     /// In words; empty if every rule can match.
-    unreachable: String,
+    pub unreachable: String,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Move {
-    from: Chute,
-    to: Chute,
-    parcels: u64,
+pub struct Move {
+    pub from: Chute,
+    pub to: Chute,
+    pub parcels: u64,
 }
 
 impl Trial {
@@ -283,18 +293,18 @@ impl Request for Try {
 pub struct SetChute {
     /// [default: change none]
     #[arg(requires = "state")]
-    chute: Option<Chute>,
+    pub chute: Option<Chute>,
     /// open, full or closed
-    state: Option<ChuteState>,
+    pub state: Option<ChuteState>,
     #[command(flatten)]
     #[serde(flatten)]
-    signature: Signature,
+    pub signature: Signature,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Unavailable {
-    chute: Chute,
-    state: ChuteState,
+    pub chute: Chute,
+    pub state: ChuteState,
 }
 
 impl fmt::Display for Unavailable {
@@ -317,7 +327,7 @@ impl Request for SetChute {
                 .await?
             }
             (None, None) => {}
-            _ => refuse!("give both chute and state, or neither"),
+            _ => refuse!("chute-and-state"),
         }
         let chutes = desk
             .look(|records| records.disk.checkpoint.chutes())

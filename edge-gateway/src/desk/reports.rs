@@ -13,6 +13,10 @@ use super::joined;
 use crate::floor::{Disk, Stay, last_scan};
 use crate::journal::Position;
 
+const TRAILERS_EXPECTED: usize = 30;
+/// Enough to tell whether a trailer has been here.
+const PARCELS_SAMPLED: usize = 25;
+
 type Numbers = BTreeSet<TrackingNumber>;
 
 /// Each parcel at any depth, with the container that it is directly in.
@@ -237,15 +241,37 @@ fn still_to_unload(disk: &Disk, name: &TrackingNumber) -> Result<Option<Manifest
             manifest.outline.kind,
             Some(manifest.trip),
         )?;
-        let mut seen = 0;
-        for number in &declared {
+        let (sample, mut seen) = (
+            Vec::from_iter(
+                declared
+                    .iter()
+                    .step_by(declared.len() / PARCELS_SAMPLED + 1),
+            ),
+            0,
+        );
+        for number in &sample {
             seen += usize::from(last_scan(&disk.checkpoint.steps(number)?).is_some());
         }
-        if 2 * seen <= declared.len() {
+        if 2 * seen <= sample.len() {
             return Ok(Some(manifest));
         }
     }
     Ok(None)
+}
+
+/// Those whose manifests have come, and they themselves not yet.
+pub fn inbound_trailers(disk: &Disk) -> Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    for name in Numbers::from_iter(disk.replica.latest_trailers(TRAILERS_EXPECTED)?) {
+        if disk
+            .checkpoint
+            .stay(&name, Position::MAX)?
+            .is_none_or(|stay| stay.container.phase.is_over())
+        {
+            manifests.extend(still_to_unload(disk, &name)?);
+        }
+    }
+    Ok(manifests)
 }
 
 impl Unloading {

@@ -1,6 +1,5 @@
 //! Scans that a person enters, and the no-reads that wait for one.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use anyhow::Result;
@@ -14,42 +13,41 @@ use serde::{Deserialize, Serialize};
 use super::parcels::OwnEvent;
 use super::{Desk, List, Outcome, Records, Request, joined, or_dash, signed};
 use crate::config::{Role, event_type_for};
-use crate::floor::{Decision, Post, Receipt, Turn, refuse};
+use crate::floor::{Decision, Post, Receipt, Turn};
 use crate::journal::Position;
+use crate::words::refuse;
 
 const MAX_CODES: usize = 1000;
-/// Half an hour of a large hub's work.
-const EVENTS_SEARCHED: usize = 200_000;
 const MAX_NO_READS: usize = 200;
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Scan {
-    role: Role,
+    pub role: Role,
     /// Numbers, or labels as they are scanned
     #[arg(required = true)]
-    codes: Vec<String>,
+    pub codes: Vec<String>,
     /// What to pack into, or to unload from
     #[arg(long, value_name = "NAME")]
-    container: Option<String>,
+    pub container: Option<String>,
     #[command(flatten)]
     #[serde(flatten)]
-    signature: Signature,
+    pub signature: Signature,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Scanned {
     /// Of the parcel or the container.
-    number: Option<TrackingNumber>,
-    verdict: Verdict,
-    chute: Option<Chute>,
-    chute_reason: Option<ChuteReason>,
+    pub number: Option<TrackingNumber>,
+    pub verdict: Verdict,
+    pub chute: Option<Chute>,
+    pub chute_reason: Option<ChuteReason>,
     /// Why it was refused or not read.
-    reason: Option<String>,
+    pub reason: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Scans {
-    scans: Vec<Scanned>,
+    pub scans: Vec<Scanned>,
 }
 
 impl fmt::Display for Scans {
@@ -101,9 +99,9 @@ impl Desk {
             }
             (Some(name), EventType::Pack)
                 if self.act(&[], |turn| Ok(turn.is_container(name))).await? => {}
-            (Some(name), EventType::Pack) => refuse!("{name} is not in use here; open it first"),
-            (None, EventType::Pack) => refuse!("say which container to pack into"),
-            (Some(_), _) => refuse!("a container goes with pack or unload; leave it out"),
+            (Some(name), EventType::Pack) => refuse!("open-it-first", name),
+            (None, EventType::Pack) => refuse!("which-container"),
+            (Some(_), _) => refuse!("no-container-here"),
             (None, _) => {}
         }
         // A turn for each, since a code may be a whole trailer's, and the belt must not wait for many of those.
@@ -142,8 +140,9 @@ impl Request for Scan {
     async fn run(self, desk: &Desk) -> Result<Scans> {
         if self.codes.len() > MAX_CODES {
             refuse!(
-                "{} codes are over the limit of {MAX_CODES}; send them in parts",
-                self.codes.len()
+                "too-many-codes",
+                count = self.codes.len(),
+                limit = MAX_CODES
             );
         }
         let (role, container) = (
@@ -166,26 +165,36 @@ impl Request for Scan {
 }
 
 impl Records {
-    /// The latest that nobody has keyed in, oldest first.
-    fn no_reads(&self) -> Result<Vec<OwnEvent>> {
-        let (mut no_reads, mut keyed) = (Vec::new(), HashSet::new());
-        self.journal.replay(
-            self.journal.before_last(EVENTS_SEARCHED)?,
-            Position::MAX,
-            |position, entry| {
-                keyed.extend(entry.fact.annex().corrects);
-                if entry.fact.verdict == Some(Verdict::NoRead) && entry.fact.operator.is_none() {
-                    no_reads.extend(self.disk.id_of(position).map(|event_id| OwnEvent {
-                        event_id,
-                        voided: false,
-                        fact: entry.fact,
-                    }));
-                }
-                Ok(())
-            },
-        )?;
-        no_reads.retain(|no_read| !keyed.contains(&no_read.event_id));
+    /// The latest up to `through` that wait for someone, newest first.
+    pub fn no_reads(&self, through: Position, limit: usize) -> Result<Vec<OwnEvent>> {
+        let mut no_reads = Vec::new();
+        for position in self.disk.checkpoint.no_reads(through, limit)? {
+            let found = self.disk.id_of(position).zip(self.journal.entry(position)?);
+            no_reads.extend(found.map(|(event_id, entry)| OwnEvent {
+                event_id,
+                voided: false,
+                fact: entry.fact,
+            }));
+        }
         Ok(no_reads)
+    }
+}
+
+impl Desk {
+    /// For parcels that have gone round again, or cannot be found. Returns how many were waiting.
+    pub async fn dismiss_no_reads(&self, id: EventId, with_older: bool) -> Result<usize> {
+        self.look(move |Records { disk, .. }| match disk.position_of(id) {
+            Some(position) => disk.checkpoint.dismiss_no_reads(
+                if with_older {
+                    Position::default()
+                } else {
+                    position
+                },
+                position,
+            ),
+            None => refuse!("no-such-event", id),
+        })
+        .await
     }
 }
 
@@ -198,22 +207,22 @@ impl Request for NoReads {
     type Answer = List<OwnEvent>;
 
     async fn run(self, desk: &Desk) -> Result<Self::Answer> {
-        let mut no_reads = desk.with_records(|records| records.no_reads()).await?;
-        Ok(List(
-            no_reads.split_off(no_reads.len().saturating_sub(MAX_NO_READS)),
-        ))
+        let no_reads = desk
+            .look(|records| records.no_reads(Position::MAX, MAX_NO_READS))
+            .await?;
+        Ok(List(no_reads.into_iter().rev().collect()))
     }
 }
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct KeyIn {
     /// As `hubline gateway no-reads` shows it
-    event_id: EventId,
+    pub event_id: EventId,
     /// The number on the parcel
-    code: String,
+    pub code: String,
     #[command(flatten)]
     #[serde(flatten)]
-    signature: Signature,
+    pub signature: Signature,
 }
 
 impl Request for KeyIn {
@@ -225,22 +234,17 @@ impl Request for KeyIn {
         desk.parcel_named(&self.code).await?;
         let _one_at_a_time = desk.keying.lock().await;
         let found = desk
-            .with_records(move |records| {
-                Ok(records
-                    .no_reads()?
-                    .into_iter()
-                    .find(|no_read| no_read.event_id == id))
+            .look(move |records| {
+                let latest =
+                    records.no_reads(records.disk.position_of(id).unwrap_or_default(), 1)?;
+                Ok(latest.into_iter().find(|no_read| no_read.event_id == id))
             })
             .await?;
         let Some(OwnEvent { fact: no_read, .. }) = found else {
-            refuse!(
-                "{id} is no recent no-read, or has been keyed in already; enter the parcel as a scan of its own"
-            )
+            refuse!("no-such-no-read", id)
         };
         if matches!(no_read.event_type, EventType::Pack | EventType::Unpack) {
-            refuse!(
-                "that no-read was at a container; enter the parcel as a scan of its own, with the container"
-            );
+            refuse!("no-read-at-container");
         }
         let annex = Annex {
             corrects: Some(id),

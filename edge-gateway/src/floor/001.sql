@@ -8,9 +8,17 @@ CREATE TABLE parcel (
     is_on_floor INTEGER NOT NULL,
     -- It was put on hold here, or its last scan was unknown, missorted or in conflict.
     needs_a_look INTEGER NOT NULL,
+    -- It was put on hold here, or given an exception.
+    was_stopped INTEGER NOT NULL,
     steps BLOB NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX parcel_to_look_at ON parcel (tracking_number) WHERE needs_a_look;
+CREATE INDEX parcel_stopped ON parcel (tracking_number) WHERE was_stopped;
+CREATE INDEX parcel_by_ending ON parcel (substr(rtrim(tracking_number, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ'), -4))
+    WHERE needs_a_look;
+
+-- Those that nobody has keyed in or dismissed.
+CREATE TABLE no_read (position INTEGER PRIMARY KEY);
 
 -- One row for each stay of a container.
 CREATE TABLE container (

@@ -3,7 +3,8 @@
 
 use anyhow::Result;
 use hubline_parcel::{
-    Chute, ChuteState, Container, EventType, Fact, Phase, StreamId, TrackingNumber,
+    Chute, ChuteState, Container, EventId, EventType, Fact, Phase, StreamId, TrackingNumber,
+    Verdict,
 };
 use hubline_service::data_dir::DataDir;
 use hubline_service::sqlite::Format;
@@ -11,6 +12,7 @@ use rusqlite::{Connection, Params, Row};
 
 use super::step::LocalStep;
 use crate::journal::{Position, Stream};
+use crate::replica::Ending;
 
 pub const FORMAT: Format = Format {
     file_name: "floor.db",
@@ -38,10 +40,24 @@ pub struct News {
     steps: Vec<(TrackingNumber, LocalStep)>,
     of_containers: Vec<(Position, Fact)>,
     chutes: Vec<(Chute, ChuteState)>,
+    no_reads: Vec<Position>,
+    keyed_in: Vec<Position>,
 }
 
 impl News {
-    pub fn add(&mut self, position: Position, fact: Fact, voids: Option<Position>) {
+    pub fn add(
+        &mut self,
+        position: Position,
+        fact: Fact,
+        position_of: impl Fn(EventId) -> Option<Position>,
+    ) {
+        let voids = fact.voids.and_then(&position_of);
+        self.keyed_in
+            .extend(fact.annex().corrects.and_then(&position_of));
+        // A person who gets a no-read has the parcel in hand.
+        if fact.verdict == Some(Verdict::NoRead) && fact.operator.is_none() && !fact.test {
+            self.no_reads.push(position);
+        }
         self.steps.extend(
             LocalStep::all_of(position, &fact).map(|(number, mut step)| {
                 if let Some(target) = voids {
@@ -157,7 +173,7 @@ fn add_steps(connection: &Connection, mut new: Vec<(TrackingNumber, LocalStep)>)
     // In key order, each page is written once.
     new.sort_unstable_by(|a, b| (&a.0, a.1.position).cmp(&(&b.0, b.1.position)));
     let mut replace = connection
-        .prepare_cached("INSERT OR REPLACE INTO parcel VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
+        .prepare_cached("INSERT OR REPLACE INTO parcel VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)")?;
     for group in new.chunk_by(|a, b| a.0 == b.0) {
         let (number, last) = &group[group.len() - 1];
         let mut steps = steps_of(connection, number)?;
@@ -176,6 +192,9 @@ fn add_steps(connection: &Connection, mut new: Vec<(TrackingNumber, LocalStep)>)
             scan_position,
             is_on_floor,
             needs_a_look,
+            steps
+                .iter()
+                .any(|step| matches!(step.event_type, EventType::Hold | EventType::RaiseException)),
             LocalStep::encode(&steps)?,
         ))?;
     }
@@ -235,19 +254,18 @@ impl Checkpoint {
     /// How far it has got. It starts over if the journal is no longer the one that it was made from.
     pub fn resume(&self, streams: &[Stream]) -> Result<Position> {
         let (position, id) = self.reach()?;
-        let reaches_it = |stream: &Stream| {
-            stream.progress.stream.0 == id
-                && stream.number == position.stream_number()
-                && position <= stream.last()
-        };
-        if position == Position::default() || streams.iter().any(reaches_it) {
+        if position == Position::default()
+            || streams
+                .iter()
+                .any(|stream| stream.has(position, StreamId(id)))
+        {
             return Ok(position);
         }
         tracing::warn!(
             "the journal was replaced; rebuilding {} from it",
             FORMAT.file_name
         );
-        self.0.execute_batch("BEGIN; DELETE FROM parcel; DELETE FROM container; DELETE FROM chute; UPDATE checkpoint SET position = 0; COMMIT")?;
+        self.0.execute_batch("BEGIN; DELETE FROM parcel; DELETE FROM container; DELETE FROM chute; DELETE FROM no_read; UPDATE checkpoint SET position = 0; COMMIT")?;
         Ok(Position::default())
     }
 
@@ -283,6 +301,46 @@ impl Checkpoint {
     /// Those that were ever unknown, missorted, in conflict or put on hold here.
     pub fn parcels_to_look_at(&self) -> Result<Vec<TrackingNumber>> {
         self.numbers("SELECT tracking_number FROM parcel WHERE needs_a_look", [])
+    }
+
+    pub fn ever_stopped(&self) -> Result<Vec<TrackingNumber>> {
+        self.numbers("SELECT tracking_number FROM parcel WHERE was_stopped", [])
+    }
+
+    /// It may give some that are known too.
+    pub fn unknown_ending_in(&self, ending: &Ending) -> Result<Vec<TrackingNumber>> {
+        self.numbers(
+            &format!(
+                "SELECT tracking_number FROM parcel WHERE needs_a_look AND {}",
+                Ending::CONDITION
+            ),
+            ending.parameters(),
+        )
+    }
+
+    /// Those up to `through` that wait for someone, newest first.
+    pub fn no_reads(&self, through: Position, limit: usize) -> Result<Vec<Position>> {
+        let mut select = self.0.prepare_cached(
+            "SELECT position FROM no_read WHERE position <= ?1 ORDER BY position DESC LIMIT ?2",
+        )?;
+        select
+            .query_and_then((through, limit), |row| Ok(row.get(0)?))?
+            .collect()
+    }
+
+    pub fn no_read_count(&self) -> Result<u64> {
+        Ok(self
+            .0
+            .prepare_cached("SELECT count(*) FROM no_read")?
+            .query_row([], |row| row.get(0))?)
+    }
+
+    /// Returns how many were waiting.
+    pub fn dismiss_no_reads(&self, from: Position, through: Position) -> Result<usize> {
+        Ok(self.0.execute(
+            "DELETE FROM no_read WHERE position BETWEEN ?1 AND ?2",
+            (from, through),
+        )?)
     }
 
     /// Those that have not left, and were last scanned up to `position`.
@@ -333,6 +391,15 @@ impl Checkpoint {
         let transaction = self.0.transaction()?;
         add_steps(&transaction, news.steps)?;
         add_to_containers(&transaction, news.of_containers)?;
+        for (sql, positions) in [
+            ("INSERT INTO no_read VALUES (?1)", news.no_reads),
+            ("DELETE FROM no_read WHERE position = ?1", news.keyed_in),
+        ] {
+            let mut statement = transaction.prepare_cached(sql)?;
+            positions
+                .iter()
+                .try_for_each(|position| statement.execute([position]).map(drop))?;
+        }
         for (chute, state) in news.chutes {
             transaction
                 .prepare_cached("INSERT OR REPLACE INTO chute VALUES (?1, ?2)")?
@@ -351,6 +418,8 @@ impl Checkpoint {
 
     /// Forgets what is over and whose events have all left the journal. Returns those parcels.
     pub fn forget_before(&self, oldest: Position) -> Result<Vec<TrackingNumber>> {
+        self.0
+            .execute("DELETE FROM no_read WHERE position < ?1", [oldest])?;
         self.0.execute(
             "DELETE FROM container WHERE is_over AND last_position < ?1",
             [oldest],

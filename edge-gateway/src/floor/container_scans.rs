@@ -9,7 +9,8 @@ use hubline_parcel::{
 use super::containers::{like, set_item};
 use super::routing::Choice;
 use super::scanning::Subject;
-use super::turn::{Turn, refuse};
+use super::turn::Turn;
+use crate::words::refuse;
 
 impl Turn<'_> {
     /// A container's label at an ordinary scanner.
@@ -25,7 +26,7 @@ impl Turn<'_> {
             own if fact.event_type == EventType::Depart
                 && own.outline.destination == *self.hub() =>
             {
-                refuse!("{name} is for this hub; empty it")
+                refuse!("for-this-hub", name)
             }
             _ => Ok(()),
         });
@@ -49,7 +50,7 @@ impl Turn<'_> {
         let is_leaving = matches!(fact.event_type, EventType::Depart | EventType::Dispatch);
         (fact.verdict, fact.reason) = (
             Some(Verdict::Ok),
-            is_sound.err().map(|cause| cause.to_string().into()),
+            is_sound.err().map(|cause| self.explain(cause)),
         );
         if is_leaving && fact.reason.is_some() {
             fact.verdict = Some(Verdict::Conflict);
@@ -93,8 +94,7 @@ impl Turn<'_> {
             } else {
                 role
             };
-            (fact.verdict, fact.reason) =
-                (Some(Verdict::Conflict), Some(refusal.to_string().into()));
+            (fact.verdict, fact.reason) = (Some(Verdict::Conflict), Some(self.explain(refusal)));
             set_item(fact, subject);
             let is_held = fact
                 .tracking_number
@@ -143,7 +143,7 @@ impl Turn<'_> {
             }
         }
         let (Some(name), Some(item_name)) = (current.as_ref(), item.name()) else {
-            refuse!("scan a container's label first")
+            refuse!("container-first")
         };
         let Container {
             phase,
@@ -174,25 +174,30 @@ impl Turn<'_> {
             .all(|number| self.parcel(number).details.is_none())
         {
             refuse!(
-                "{item_name} goes to {}, and {name} to {}",
-                inner.outline.destination,
-                outline.destination
+                "goes-elsewhere",
+                item = item_name,
+                own = inner.outline.destination,
+                name,
+                destination = outline.destination
             );
         }
         for number in parcels {
             let parcel = self.parcel(self.own_number(&number));
             match parcel.heading() {
                 _ if parcel.state.flags.is_held() => {
-                    refuse!("{number} is held; take it to the hold area")
+                    refuse!("is-held", number)
                 }
                 _ if parcel.state.status.is_ending() => {
-                    refuse!("{number} is {}; take it aside", parcel.state.status)
+                    refuse!("has-ended", number, status = parcel.state.status)
                 }
                 Some(details) if !outline.takes(&details, hub) => {
                     let own = details.hubs_ahead(hub).next().unwrap_or(hub);
                     refuse!(
-                        "{number} goes to {own}, and {name} to {}",
-                        outline.destination
+                        "goes-elsewhere",
+                        item = number,
+                        own,
+                        name,
+                        destination = outline.destination
                     )
                 }
                 _ => {}
@@ -201,10 +206,10 @@ impl Turn<'_> {
         match () {
             () if contents.has(item_name) => return Ok(false),
             () if *phase == Phase::Sealed => {
-                refuse!("{name} is sealed; open it again, or use another")
+                refuse!("is-sealed", name)
             }
             () if contents.len() >= MAX_ITEMS => {
-                refuse!("{name} has {MAX_ITEMS} items, which is the limit")
+                refuse!("container-full", name, limit = MAX_ITEMS)
             }
             () => {}
         }
@@ -281,7 +286,7 @@ impl Turn<'_> {
                 (fact.container, fact.verdict) = (from, Some(Verdict::Ok));
                 if let Err(held) = self.check_none_held(name) {
                     (fact.chute_reason, fact.reason) =
-                        (Some(ChuteReason::Refused), Some(held.to_string().into()));
+                        (Some(ChuteReason::Refused), Some(self.explain(held)));
                 }
                 set_item(fact, item);
                 self.write(fact);
@@ -289,9 +294,7 @@ impl Turn<'_> {
             Subject::Parcel(_) if is_in_outer => return Ok(false),
             Subject::Parcel(number) => {
                 if outer.is_some_and(|outer| outer.contents.len() >= MAX_ITEMS) {
-                    refuse!(
-                        "{MAX_ITEMS} items have come out, which is the limit; close the container"
-                    );
+                    refuse!("too-many-out", limit = MAX_ITEMS);
                 }
                 self.take_out(item, fact);
                 fact.container = from;

@@ -8,7 +8,8 @@ use hubline_parcel::{
 use hubline_service::secret;
 
 use super::scanning::Subject;
-use super::turn::{Turn, refuse};
+use super::turn::Turn;
+use crate::words::refuse;
 
 /// Ten times what a large hub has on its floor.
 const MAX_CONTAINERS: usize = 100_000;
@@ -57,8 +58,13 @@ pub(super) fn set_item(fact: &mut Fact, item: &Subject) {
 }
 
 impl Turn<'_> {
+    /// One that is in use.
+    pub fn container(&self, name: &TrackingNumber) -> Option<&Container> {
+        self.state.yard.get(name)
+    }
+
     pub fn is_container(&self, name: &TrackingNumber) -> bool {
-        self.state.yard.get(name).is_some()
+        self.container(name).is_some()
     }
 
     pub(super) fn own_number<'n>(&'n self, number: &'n TrackingNumber) -> &'n TrackingNumber {
@@ -68,7 +74,7 @@ impl Turn<'_> {
     pub(super) fn in_use(&self, name: &TrackingNumber) -> Result<&Container> {
         match self.state.yard.get(name) {
             Some(container) => Ok(container),
-            None => refuse!("{name} is not in use here; open it, or begin to unload it"),
+            None => refuse!("not-in-use", name),
         }
     }
 
@@ -77,17 +83,17 @@ impl Turn<'_> {
             Container {
                 phase: Phase::Unloading,
                 ..
-            } => refuse!("{name} is being unloaded; close it first"),
+            } => refuse!("being-unloaded", name),
             container => Ok(container),
         }
     }
 
     fn check_room_for(&self, name: &TrackingNumber) -> Result<()> {
         if self.state.parcels.is_known(name) {
-            refuse!("{name} is a parcel's number; give the container another name");
+            refuse!("is-a-parcel", name);
         }
         if self.state.yard.len() >= MAX_CONTAINERS {
-            refuse!("{MAX_CONTAINERS} containers are in use, which is the limit; close some");
+            refuse!("too-many-containers", limit = MAX_CONTAINERS);
         }
         Ok(())
     }
@@ -101,7 +107,7 @@ impl Turn<'_> {
     ) -> Result<()> {
         let annex = match (self.state.yard.get(name), outline) {
             (None, None) => {
-                refuse!("{name} is not in use here; say what kind it is and where it goes")
+                refuse!("needs-outline", name)
             }
             (None, outline) => self.check_room_for(name).map(|()| Annex {
                 outline,
@@ -109,9 +115,10 @@ impl Turn<'_> {
             })?,
             (Some(own), Some(outline)) if own.outline != outline => {
                 refuse!(
-                    "{name} is in use as a {} for {}; close it first",
-                    own.outline.kind,
-                    own.outline.destination
+                    "in-use-otherwise",
+                    name,
+                    kind = own.outline.kind,
+                    destination = own.outline.destination
                 )
             }
             (Some(_), _) if self.outbound(name)?.phase == Phase::Open => return Ok(()),
@@ -154,7 +161,7 @@ impl Turn<'_> {
                 _,
             ) => return Ok(()),
             (Some(Container { trip: None, .. }), _) => {
-                refuse!("{name} is being loaded here; unpack what should not be in it")
+                refuse!("being-loaded", name)
             }
             (Some(arrived), _) => (arrived.outline.clone(), arrived.seal.clone(), arrived.trip),
             (None, Some(manifest)) => (
@@ -196,7 +203,7 @@ impl Turn<'_> {
             return Ok(());
         }
         if let Some(outer) = self.state.yard.place_of(name) {
-            refuse!("{name} is in {outer}, and leaves with it; close that, or offload {name}");
+            refuse!("inside-another", name, outer);
         }
         if !forced {
             self.check_none_held(name)?;
@@ -217,13 +224,14 @@ impl Turn<'_> {
         let named: Vec<_> = held
             .iter()
             .take(MAX_NAMED_PARCELS)
-            .map(|(number, place)| format!("{number} in {place}"))
+            .map(|(number, place)| format!("{number} ({place})"))
             .collect();
         if !held.is_empty() {
             refuse!(
-                "{name} has held parcels ({}): {}; take them out",
-                held.len(),
-                named.join(", ")
+                "has-held-parcels",
+                name,
+                count = held.len(),
+                parcels = named.join(", ")
             );
         }
         Ok(())

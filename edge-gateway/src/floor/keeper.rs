@@ -11,9 +11,9 @@ use hubline_service::process::{Shutdown, Trouble};
 use hubline_sync::ReplicaRow;
 use tokio::sync::oneshot;
 
-use super::Floor;
 use super::checkpoint::News;
 use super::disk::Disk;
+use super::{Floor, Rush};
 use crate::journal::{Position, Reader, Stream};
 
 const NICENESS: i32 = 10;
@@ -49,7 +49,7 @@ pub fn yield_to_the_belt() {
 impl Keeper {
     pub fn run(mut self, shutdown: &Shutdown) {
         yield_to_the_belt();
-        let trouble = Trouble::new("local state");
+        let (trouble, mut rush) = (Trouble::new("local state"), Rush::default());
         let (mut checkpointed_at, mut tidied_at) = (Instant::now(), Instant::now());
         loop {
             let request = match self.requests.recv_timeout(TICK) {
@@ -67,10 +67,9 @@ impl Keeper {
                 let is_asked = request
                     .as_ref()
                     .is_some_and(|request| request.with_checkpoint);
-                if is_asked
-                    || checkpointed_at.elapsed() >= CHECKPOINT_EVERY
-                    || !self.waiting.is_empty()
-                {
+                let is_due = !rush.is_on(&self.floor.journal)
+                    && checkpointed_at.elapsed() >= CHECKPOINT_EVERY;
+                if is_asked || is_due || !self.waiting.is_empty() {
                     checkpointed_at = Instant::now();
                     self.checkpoint(shutdown)?;
                     self.retry_waiting()?;
@@ -179,8 +178,7 @@ impl Keeper {
                 let through = stream.last().min(Position(done.0 + EVENTS_A_CHECKPOINT));
                 let mut news = News::default();
                 self.journal.replay(done, through, |position, entry| {
-                    let voids = entry.fact.voids.and_then(|id| self.disk.position_of(id));
-                    news.add(position, entry.fact, voids);
+                    news.add(position, entry.fact, |id| self.disk.position_of(id));
                     Ok(())
                 })?;
                 self.disk

@@ -13,6 +13,7 @@ mod parcel;
 mod read;
 mod repeats;
 mod routing;
+mod rush;
 mod scanning;
 mod sorter;
 mod startup;
@@ -25,9 +26,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 pub use checkpoint::{FORMAT, Stay, last_scan};
+use compact_str::CompactString;
 pub use disk::Disk;
-use foldhash::HashSet;
-use hubline_parcel::{Fact, TrackingNumber};
+use foldhash::{HashMap, HashSet};
+use hubline_parcel::{ChuteState, Fact, TrackingNumber};
 use hubline_service::data_dir::DataDir;
 use hubline_service::process::{Trouble, blocking};
 pub use keeper::{Keeper, yield_to_the_belt};
@@ -35,11 +37,11 @@ pub use parcel::Parcel;
 use parking_lot::Mutex;
 pub use read::Read;
 pub use routing::Choice;
+pub use rush::Rush;
 pub use scanning::{Decision, Post};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
-pub(crate) use turn::refuse;
-pub use turn::{Refused, Turn};
+pub use turn::Turn;
 
 use self::keeper::Refresh;
 use self::turn::{Manifests, Pen, State};
@@ -261,21 +263,33 @@ impl Floor {
         names: &[TrackingNumber],
         order: impl FnOnce(&mut Turn<'_>) -> Result<T>,
     ) -> (Result<T>, Receipt) {
-        self.take_turn(
-            |_| names.into(),
-            None,
-            |turn, _, has_all| {
-                let outcome = if has_all {
-                    order(turn)
-                } else {
-                    Err(anyhow::anyhow!(
-                        "the replica cannot be read, so nothing was done; check the disk"
-                    ))
-                };
-                (outcome, None)
-            },
-        )
-        .await
+        self.act_with_rider(names, |turn| Ok((order(turn)?, None)))
+            .await
+    }
+
+    pub async fn act_with_rider<T>(
+        &self,
+        names: &[TrackingNumber],
+        order: impl FnOnce(&mut Turn<'_>) -> Result<(T, Option<Rider>)>,
+    ) -> (Result<T>, Receipt) {
+        let work = |turn: &mut Turn<'_>, _: &mut [Post], has_all: bool| match has_all
+            .then(|| order(turn))
+        {
+            Some(Ok((outcome, rider))) => (Ok(outcome), rider.filter(|_| !turn.tail.is_full)),
+            Some(Err(cause)) => (Err(cause), None),
+            None => (
+                Err(anyhow::anyhow!(
+                    "the replica cannot be read, so nothing was done; check the disk"
+                )),
+                None,
+            ),
+        };
+        self.take_turn(|_| names.into(), None, work).await
+    }
+
+    /// Those that are full or closed, by their names with no padding.
+    pub fn unavailable_chutes(&self) -> HashMap<CompactString, ChuteState> {
+        self.live.lock().state.routing.unavailable.clone()
     }
 
     /// Reads what memory lacks, while only this caller waits. `work` is told whether that succeeded.
@@ -382,6 +396,7 @@ impl Floor {
             pen,
             tail,
             last: tail.last,
+            refusal: None,
         };
         let (outcome, rider) = work(&mut turn, posts);
         let last = turn.last;

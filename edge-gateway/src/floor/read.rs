@@ -172,6 +172,19 @@ impl Read {
             .filter(|_| reading.class == Class::Container)
     }
 
+    /// It is a container's label, or a word of no format. A misread number or a product code is neither.
+    pub fn may_be_a_new_container(&self) -> bool {
+        let is_a_word = |Code { reading, .. }: &Code| {
+            reading.class == Class::Unrecognised
+                && reading.format.is_empty()
+                && reading
+                    .numbers()
+                    .iter()
+                    .any(|name| name.as_str().starts_with(char::is_alphabetic))
+        };
+        self.container_label().is_some() || matches!(self.codes(), [code] if is_a_word(code))
+    }
+
     /// A parcel may bear two carriers' labels, and a box the label of its last journey. So only the likeliest count.
     pub(super) fn parcel(&self, parcels: &Memory) -> Found {
         if let [code] = self.codes() {

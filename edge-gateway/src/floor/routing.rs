@@ -14,7 +14,7 @@ pub struct Routing {
     pub plan: SortPlan,
     pub version: Option<u32>,
     /// Those that are full or closed.
-    unavailable: HashMap<CompactString, ChuteState>,
+    pub unavailable: HashMap<CompactString, ChuteState>,
 }
 
 /// A chute, before it is known whether that can take the parcel.
@@ -89,10 +89,6 @@ impl Routing {
             .get(chute.unpadded())
             .copied()
             .unwrap_or(ChuteState::Open)
-    }
-
-    pub fn unavailable_count(&self) -> usize {
-        self.unavailable.len()
     }
 
     /// Writes the chute into the event, or the one that stands in for it.

@@ -71,6 +71,10 @@ impl Post {
         }
     }
 
+    pub fn chosen_by_hand(&self) -> Option<&TrackingNumber> {
+        self.current.get("")
+    }
+
     /// Its scans follow from what is in a container, and need no window to be safe to repeat.
     pub fn works_on_containers(&self) -> bool {
         matches!(
@@ -153,6 +157,14 @@ impl Turn<'_> {
     pub fn parcel_in(&self, read: &Read) -> Option<TrackingNumber> {
         match self.identify(read, EventType::Arrive) {
             Subject::Parcel(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// One that is in use here, or on its way.
+    pub fn container_in(&self, read: &Read) -> Option<TrackingNumber> {
+        match self.identify(read, EventType::Arrive) {
+            Subject::Container(name) => Some(name),
             _ => None,
         }
     }
@@ -431,7 +443,7 @@ impl Turn<'_> {
     ) {
         fact.chute = Some(chute.clone());
         if let Report::Chute(state) = report {
-            if self.state.routing.unavailable_count() < MAX_UNAVAILABLE_CHUTES
+            if self.state.routing.unavailable.len() < MAX_UNAVAILABLE_CHUTES
                 || self.state.routing.state_of(chute) != ChuteState::Open
             {
                 self.set_chute(chute, state, &fact);

@@ -1,6 +1,7 @@
 //! One hold of the floor's lock. Every event goes through here, so live state and the journal always agree, and all the
 //! events of a turn share one commit.
 
+use compact_str::{CompactString, ToCompactString};
 use foldhash::{HashMap, HashSet};
 use hubline_parcel::{EventType, Fact, HubCode, Manifest, TrackingNumber, Verdict};
 use hubline_sync::RecordWriter;
@@ -12,6 +13,7 @@ use super::step::LocalStep;
 use super::yard::Yard;
 use crate::config::Config;
 use crate::journal::{Position, Tail};
+use crate::words::{Phrase, Refused};
 
 /// Those that no unloading has used up, newest first. Several hubs may each be sending a `BAG1`.
 pub type Manifests = HashMap<TrackingNumber, Vec<Manifest>>;
@@ -56,17 +58,9 @@ pub struct Turn<'a> {
     pub(super) pen: &'a mut Pen,
     pub(super) tail: Tail,
     pub(super) last: Position,
+    /// Why the last scan of a container, or into one, was refused.
+    pub refusal: Option<Phrase>,
 }
-
-/// An order that cannot be carried out, and what to do instead. Nothing of it was recorded.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Refused(pub String);
-
-macro_rules! refuse {
-    ($($message:tt)+) => { return Err($crate::floor::Refused(format!($($message)+)).into()) };
-}
-pub(crate) use refuse;
 
 impl<'a> Turn<'a> {
     pub fn hub(&self) -> &'a HubCode {
@@ -78,6 +72,17 @@ impl<'a> Turn<'a> {
             .parcels
             .get(number)
             .unwrap_or_else(Parcel::placeholder)
+    }
+
+    pub fn has_plan(&self) -> bool {
+        self.state.routing.version.is_some()
+    }
+
+    /// The reason that its event records.
+    pub(super) fn explain(&mut self, refusal: anyhow::Error) -> CompactString {
+        let reason = refusal.to_compact_string();
+        self.refusal = refusal.downcast().ok().map(|Refused(phrase)| phrase);
+        reason
     }
 
     /// Records an event whose parcel, if it has one, has been folded already. With the queue full, nothing changes.

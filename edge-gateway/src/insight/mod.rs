@@ -1,14 +1,15 @@
-//! What the gateway can tell of itself. Nothing here takes the floor's lock.
+//! What the gateway can tell of itself.
 
 pub mod alerts;
+pub mod figures;
 mod metrics;
 mod status;
+pub mod tally;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use hubline_service::data_dir::DataDir;
-use hubline_sync::Entry;
 pub use metrics::registry;
 use parking_lot::Mutex;
 pub use status::{LinkState, ScannerStatus, Status};
@@ -30,6 +31,10 @@ pub struct Insight {
     replica: Mutex<Replica>,
     journal: Mutex<Reader>,
     alerts: Mutex<alerts::Store>,
+    tally: Mutex<tally::Tally>,
+    pulse: Mutex<tally::Pulse>,
+    directions: Mutex<tally::Directions>,
+    figures: Mutex<Option<Arc<figures::Figures>>>,
 }
 
 impl Insight {
@@ -43,6 +48,10 @@ impl Insight {
         let (replica, journal) = (Replica::open(&data)?.into(), Reader::open(&data)?.into());
         Ok(Self {
             alerts: alerts::Store::open(&data)?.into(),
+            tally: tally::Tally::open(&data)?.into(),
+            pulse: Mutex::default(),
+            directions: Mutex::default(),
+            figures: Mutex::default(),
             config,
             floor,
             data,
@@ -53,8 +62,13 @@ impl Insight {
         })
     }
 
-    /// Newest first.
-    pub fn latest_scans(&self, count: usize) -> Result<Vec<Entry>> {
-        self.journal.lock().latest_scans(count)
+    pub fn unacknowledged_alerts(&self) -> Result<usize> {
+        Ok(self
+            .alerts
+            .lock()
+            .list(false)?
+            .iter()
+            .filter(|alert| alert.acknowledged_at.is_none())
+            .count())
     }
 }

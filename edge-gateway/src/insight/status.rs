@@ -24,6 +24,8 @@ pub struct Status {
     pub running: bool,
     /// Parcels whose details the replica has.
     pub replica: u64,
+    /// When it last had all that the cloud has; with no cloud, its last import.
+    pub replica_current_at: Option<Timestamp>,
     pub sort_plan_version: Option<u32>,
     pub sort_plan_rules: u64,
     /// Open ones, acknowledged or not.
@@ -150,13 +152,11 @@ impl Status {
             hub: config.hub.clone(),
             running: false,
             replica: replica.parcels()?,
+            replica_current_at: replica.current_at()?,
             sort_plan_version: plan.as_ref().map(|plan| plan.version),
             sort_plan_rules: plan.map_or(0, |plan| plan.rules),
             alerts: alerts.list(false)?.len(),
-            backlog: streams
-                .iter()
-                .map(|stream| stream.last_seq - stream.acknowledged)
-                .sum(),
+            backlog: backlog(streams),
             unconfirmed: streams
                 .iter()
                 .map(|stream| stream.last_seq - stream.confirmed)
@@ -175,12 +175,24 @@ impl Status {
     }
 }
 
+pub(super) fn backlog(streams: &[Progress]) -> u64 {
+    streams
+        .iter()
+        .map(|stream| stream.last_seq - stream.acknowledged)
+        .sum()
+}
+
 impl Insight {
-    pub fn status(&self) -> Result<Status> {
+    pub(super) fn streams(&self) -> Vec<Progress> {
         let mut streams = self.link.uplink.lock().streams().to_vec();
         if let Some(this_run) = streams.last_mut() {
             this_run.last_seq = self.floor.journal.tail().last.seq();
         }
+        streams
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        let streams = self.streams();
         let at_rest = Status::at_rest(
             &self.config,
             &self.data,

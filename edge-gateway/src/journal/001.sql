@@ -57,3 +57,6 @@ CREATE TABLE answer (
     chute TEXT NOT NULL,
     PRIMARY KEY (handheld, sequence)
 ) WITHOUT ROWID;
+
+-- What scan stations were told of their latest scans, as JSON.
+CREATE TABLE station_answer (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, json TEXT NOT NULL);

@@ -1,17 +1,59 @@
-//! What handhelds have been told. It does not expire with the events: a handheld may lie in a drawer for a year.
+//! What handhelds and scan stations have been told. It does not expire with the events: a handheld may lie in a drawer for a year.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use anyhow::Result;
 use hubline_parcel::{DeviceId, Verdict};
 use hubline_service::data_dir::DataDir;
 use rusqlite::{Connection, OptionalExtension};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::FORMAT;
 
 /// Each device's newest are kept: weeks of one person's work.
 const KEPT_A_DEVICE: u64 = 50_000;
 const FORGET_EVERY: u64 = 5_000;
+/// Of all stations together: days of a manual hub's work.
+const STATION_ANSWERS_KEPT: i64 = 200_000;
+/// Names that hash alike share a turn.
+const TURNS: usize = 256;
+
+/// Whoever looks for an answer holds its turn until the new one is committed, so no scan is decided twice.
+pub struct Ledger {
+    pub answers: parking_lot::Mutex<Answers>,
+    turns: Vec<Arc<Mutex<()>>>,
+    hasher: foldhash::fast::RandomState,
+}
+
+impl Ledger {
+    pub fn open(data: &DataDir) -> Result<Self> {
+        Ok(Self {
+            answers: Answers::open(data)?.into(),
+            turns: std::iter::repeat_with(Arc::default).take(TURNS).collect(),
+            hasher: Default::default(),
+        })
+    }
+
+    pub async fn turn_of(&self, name: &str) -> OwnedMutexGuard<()> {
+        self.turns[self.hasher.hash_one(name) as usize % TURNS]
+            .clone()
+            .lock_owned()
+            .await
+    }
+}
+
+/// It may run again after a commit whose fsync failed.
+pub fn save_station_answer(connection: &Connection, id: &str, json: &str) -> Result<()> {
+    connection
+        .prepare_cached("INSERT OR REPLACE INTO station_answer VALUES (NULL, ?1, ?2)")?
+        .execute((id, json))?;
+    connection
+        .prepare_cached("DELETE FROM station_answer WHERE number <= ?1")?
+        .execute([connection.last_insert_rowid() - STATION_ANSWERS_KEPT])?;
+    Ok(())
+}
 
 #[derive(Clone)]
 pub struct Handheld {
@@ -39,6 +81,14 @@ pub struct Answers(Connection);
 impl Answers {
     pub fn open(data: &DataDir) -> Result<Self> {
         FORMAT.open(data).map(Self)
+    }
+
+    pub fn of_station(&self, id: &str) -> Result<Option<String>> {
+        Ok(self
+            .0
+            .prepare_cached("SELECT json FROM station_answer WHERE id = ?1")?
+            .query_row([id], |row| row.get(0))
+            .optional()?)
     }
 
     pub fn find(&mut self, handheld: &Handheld, sequences: &[u64]) -> Result<Known> {

@@ -17,7 +17,7 @@ mod writer;
 
 use std::time::Duration;
 
-pub use answers::{Answered, Answers, Handheld};
+pub use answers::{Answered, Handheld, Ledger, save_station_answer};
 use hubline_service::sqlite::Format;
 use hubline_sync::Records;
 pub use queue::{Journal, Rider, Tail};

@@ -24,6 +24,13 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// Whether that is an event of this very stream, and not of a journal that this one has replaced.
+    pub fn has(&self, position: Position, stream: StreamId) -> bool {
+        self.progress.stream == stream
+            && self.number == position.stream_number()
+            && position <= self.last()
+    }
+
     pub fn last(&self) -> Position {
         Position::new(self.number, self.progress.last_seq)
     }
@@ -141,24 +148,35 @@ impl Reader {
         through: Position,
         mut visit: impl FnMut(Position, Entry) -> Result<()>,
     ) -> Result<()> {
-        while after < through {
-            let chunks = self.chunks_from(after.next(), PAGE_BYTES)?;
-            let Some(last) = chunks.last().map(Chunk::last) else {
-                break;
-            };
-            for (position, record) in chunks.iter().flat_map(Chunk::records) {
-                if after < position && position <= through {
-                    match Entry::decode(record) {
-                        Ok(entry) => visit(position, entry)?,
-                        Err(cause) => {
-                            tracing::warn!("journal: event {position:?} is unreadable: {cause}")
-                        }
-                    }
-                }
-            }
+        while let Some(last) = self.replay_page(after, through, &mut visit)? {
             after = last;
         }
         Ok(())
+    }
+
+    /// Visits the first few of them. Returns how far that is, or `None` if there were none.
+    pub fn replay_page(
+        &self,
+        after: Position,
+        through: Position,
+        mut visit: impl FnMut(Position, Entry) -> Result<()>,
+    ) -> Result<Option<Position>> {
+        if after >= through {
+            return Ok(None);
+        }
+        let (chunks, mut last) = (self.chunks_from(after.next(), PAGE_BYTES)?, None);
+        for (position, record) in chunks.iter().flat_map(Chunk::records) {
+            if after < position && position <= through {
+                match Entry::decode(record) {
+                    Ok(entry) => visit(position, entry)?,
+                    Err(cause) => {
+                        tracing::warn!("journal: event {position:?} is unreadable: {cause}")
+                    }
+                }
+                last = Some(position);
+            }
+        }
+        Ok(last)
     }
 
     /// Visits every event with its time: corrected if that is settled, else by the hub's own clock.

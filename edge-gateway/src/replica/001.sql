@@ -7,10 +7,12 @@ CREATE TABLE parcel (
     imported BLOB,
     -- The snapshot during or after which it was downloaded.
     snapshot INTEGER NOT NULL,
-    held INTEGER NOT NULL,
+    -- It is held, or has an exception.
+    stopped INTEGER NOT NULL,
     consignment TEXT
 );
-CREATE INDEX parcel_held ON parcel (revision) WHERE held;
+CREATE INDEX parcel_stopped ON parcel (revision) WHERE stopped;
+CREATE INDEX parcel_by_ending ON parcel (substr(rtrim(tracking_number, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ'), -4));
 CREATE INDEX parcel_of_consignment ON parcel (consignment) WHERE consignment IS NOT NULL;
 
 CREATE TABLE sort_plan (
@@ -48,6 +50,8 @@ CREATE TABLE replica (
     snapshot INTEGER NOT NULL DEFAULT 0,
     -- The last snapshot whose leftovers are removed.
     swept INTEGER NOT NULL DEFAULT 0,
+    -- When it last had all that the cloud has, or took an import.
+    current_us INTEGER,
     active_plan INTEGER,
     -- The name of the last plan that came from the cloud.
     cloud_plan TEXT

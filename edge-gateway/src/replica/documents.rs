@@ -133,6 +133,11 @@ impl Replica {
             .map(|(manifest, _)| manifest))
     }
 
+    /// The names on the latest manifests of trailers.
+    pub fn latest_trailers(&self, count: usize) -> Result<Vec<TrackingNumber>> {
+        self.numbers("SELECT container FROM manifest WHERE json ->> '$.outline.kind' = 'trailer' ORDER BY id DESC LIMIT ?1", [count])
+    }
+
     pub fn last_manifest(&self) -> Result<i64> {
         self.setting("SELECT coalesce(max(id), 0) FROM manifest")
     }

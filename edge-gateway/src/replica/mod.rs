@@ -6,7 +6,7 @@ mod plans;
 mod write;
 
 use anyhow::Result;
-use hubline_parcel::{Consignment, TrackingNumber};
+use hubline_parcel::{Consignment, Timestamp, TrackingNumber};
 use hubline_service::data_dir::DataDir;
 use hubline_service::sqlite::Format;
 use hubline_sync::ReplicaRow;
@@ -20,7 +20,34 @@ pub const FORMAT: Format = Format {
     migrations: &[include_str!("001.sql")],
 };
 
+pub const ENDING_DIGITS: usize = 4;
+
 pub struct Replica(Connection);
+
+/// The last digits of a number, with or without the letters that follow them in some.
+pub struct Ending(TrackingNumber);
+
+impl Ending {
+    /// It begins with the expression of the indexes.
+    pub const CONDITION: &str = "substr(rtrim(tracking_number, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ'), -4) = ?1
+        AND (tracking_number LIKE '%' || ?2 OR rtrim(tracking_number, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ') LIKE '%' || ?2)
+        LIMIT 5000";
+
+    pub fn new(typed: &TrackingNumber) -> Option<Self> {
+        Some(Self(typed.clone())).filter(|ending| ending.parameters()[0].len() == ENDING_DIGITS)
+    }
+
+    pub fn parameters(&self) -> [&str; 2] {
+        let digits = self
+            .0
+            .as_str()
+            .trim_end_matches(|c: char| c.is_ascii_uppercase());
+        [
+            &digits[digits.len().saturating_sub(ENDING_DIGITS)..],
+            self.0.as_str(),
+        ]
+    }
+}
 
 /// A parcel from both sources.
 #[derive(Default)]
@@ -116,9 +143,20 @@ impl Replica {
             .collect()
     }
 
-    /// As far as the cloud has said.
-    pub fn held(&self) -> Result<Vec<TrackingNumber>> {
-        self.numbers("SELECT tracking_number FROM parcel WHERE held", [])
+    /// Those that are held or have an exception, as far as the cloud has said.
+    pub fn stopped(&self) -> Result<Vec<TrackingNumber>> {
+        self.numbers("SELECT tracking_number FROM parcel WHERE stopped", [])
+    }
+
+    pub fn ending_in(&self, ending: &Ending) -> Result<Vec<TrackingNumber>> {
+        self.numbers(&format!("SELECT tracking_number FROM parcel WHERE coalesce(downloaded, imported) IS NOT NULL AND {}", Ending::CONDITION), ending.parameters())
+    }
+
+    /// When it last had all that the cloud has; or, if it never had any of that, its last import.
+    pub fn current_at(&self) -> Result<Option<Timestamp>> {
+        Ok(self
+            .setting::<Option<i64>>("SELECT current_us FROM replica")?
+            .map(Timestamp::from_micros))
     }
 
     pub fn pieces_of(&self, consignment: &Consignment) -> Result<Vec<TrackingNumber>> {

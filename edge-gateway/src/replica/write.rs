@@ -50,14 +50,14 @@ impl<'a> Edit<'a> {
         self.added += i64::from(sources.has_details()) - i64::from(had_details);
         let encode = |row: Option<ReplicaRow>| row.as_ref().map(ReplicaRow::encode);
         let mut replace = self.transaction.prepare_cached(
-            "INSERT OR REPLACE INTO parcel (tracking_number, downloaded, imported, held, consignment, snapshot)
+            "INSERT OR REPLACE INTO parcel (tracking_number, downloaded, imported, stopped, consignment, snapshot)
              VALUES (?1, ?2, ?3, ?5, ?6, coalesce(?4, (SELECT snapshot FROM parcel WHERE tracking_number = ?1)))",
         )?;
         let snapshot = (from_cloud || sources.downloaded.is_none()).then_some(self.snapshot);
-        let is_held = sources
+        let is_stopped = sources
             .downloaded
             .as_ref()
-            .is_some_and(|row| row.state.flags.is_held());
+            .is_some_and(|row| row.state.flags.is_held() || row.state.flags.exception);
         let consignment = sources
             .imported
             .iter()
@@ -68,7 +68,7 @@ impl<'a> Edit<'a> {
             encode(sources.downloaded),
             encode(sources.imported),
             snapshot,
-            is_held,
+            is_stopped,
             consignment.as_ref().map(|consignment| consignment.as_str()),
         ))?;
         Ok(())
@@ -102,6 +102,10 @@ impl Replica {
                 sources.imported = Some(ReplicaRow::new(details, now));
             })?;
         }
+        edit.transaction.execute(
+            "UPDATE replica SET current_us = ?1 WHERE cursor = x''",
+            [now.as_micros()],
+        )?;
         edit.commit()
     }
 
@@ -133,6 +137,10 @@ impl Replica {
             .execute(save, (page.cursor.encode_to_vec(), edit.snapshot))?;
         if page.caught_up {
             sweep(&mut edit)?;
+            edit.transaction.execute(
+                "UPDATE replica SET current_us = ?1",
+                [hubline_service::now().as_micros()],
+            )?;
         }
         edit.commit()
     }

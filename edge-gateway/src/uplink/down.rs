@@ -52,7 +52,7 @@ impl Downloader {
             Ok((Arc::new(Mutex::new(replica)), cursor))
         })
         .await?;
-        let mut wait = Duration::ZERO;
+        let (mut wait, mut saved_at) = (Duration::ZERO, Instant::now());
         loop {
             let request = Down {
                 cursor,
@@ -72,7 +72,12 @@ impl Downloader {
             };
             let page = page?;
             let (next, caught_up) = (page.cursor, page.caught_up);
-            if next != cursor || page.starts_snapshot || wait.is_zero() {
+            if next != cursor
+                || page.starts_snapshot
+                || wait.is_zero()
+                || saved_at.elapsed() >= WAIT_FOR_CHANGES
+            {
+                saved_at = Instant::now();
                 let replica = replica.clone();
                 blocking(move || replica.lock().download(&page)).await?;
                 self.floor.refresh().await?;

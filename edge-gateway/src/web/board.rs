@@ -1,162 +1,277 @@
-//! The board: scans, verdicts and the backlog, live.
+//! The wall board.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::Result;
 use askama::Template;
-use axum::Router;
-use axum::extract::State;
-use axum::http::{StatusCode, header};
-use axum::response::sse::{Event, Sse};
-use axum::response::{Html, IntoResponse};
+use axum::http::StatusCode;
+use axum::response::Response;
 use axum::routing::{get, post};
-use hubline_parcel::{Timestamp, Verdict};
-use hubline_service::process::blocking;
-use hubline_sync::Entry;
+use axum::{Extension, Router};
+use hubline_drivers::State;
+use hubline_parcel::ChuteState;
+use hubline_web::chart::Chart;
+use hubline_web::live;
 use tokio::sync::watch;
 
-use super::Failure;
-use crate::insight::{Insight, LinkState, ScannerStatus, Status};
+use super::ui::{Anyone, Tag, Ui};
+use super::{Page, Routes, render};
+use crate::config::calendar::Period;
+use crate::insight::LinkState;
+use crate::insight::figures::{Drain, Figures, Load, Reader};
+use crate::insight::tally::{Count, Flow, MINUTE_S, QUARTER_S};
+use crate::staff::Right;
 
-const REFRESH: Duration = Duration::from_millis(500);
-const LATEST_SCANS: usize = 12;
-
-/// In the order that the board shows them, with the floor's words for each.
-const VERDICTS: [(Verdict, &str, &str); 6] = [
-    (Verdict::Ok, "OK", "a legal move"),
-    (Verdict::Repeat, "Repeat", "already here; sorted"),
-    (Verdict::Gap, "Gap", "a scan was missed; sorted"),
-    (Verdict::Unknown, "Unknown", "not on a manifest"),
-    (Verdict::NoRead, "No-read", "label not read"),
-    (Verdict::Conflict, "Conflict", "ended or held"),
-];
-
-#[derive(Clone)]
-struct Board {
-    insight: Arc<Insight>,
-    cable: Option<watch::Sender<bool>>,
-}
+/// What a screen holds. Where there are more, those that most need a look are shown.
+const ROWS: usize = 6;
+const ALERTS: usize = 3;
+const CHUTES: usize = 12;
+const NEAR_PERCENT: u64 = 90;
+const X_STEPS: i64 = 4;
 
 #[derive(Template)]
 #[template(path = "board.html", blocks = ["live"])]
-struct Page {
-    status: Status,
-    scans: Vec<Entry>,
-    cable_plugged_in: Option<bool>,
+struct Board {
+    ui: Ui,
+    figures: Arc<Figures>,
 }
 
-impl Page {
-    fn total(&self, verdict: &Verdict) -> u64 {
-        self.status
-            .scanners
-            .iter()
-            .map(|scanner| scanner.count(*verdict))
-            .sum()
+/// Some of a list, in the list's order, and how many are left out.
+struct Shown<'a, T> {
+    rows: Vec<&'a T>,
+    more: usize,
+}
+
+fn most_pressing<T, K: Ord>(all: &[T], count: usize, pressure: impl Fn(&T) -> K) -> Shown<'_, T> {
+    let mut places = Vec::from_iter(0..all.len());
+    places.sort_by_key(|&place| std::cmp::Reverse(pressure(&all[place])));
+    places.truncate(count);
+    places.sort_unstable();
+    Shown {
+        more: all.len() - places.len(),
+        rows: places.into_iter().map(|place| &all[place]).collect(),
+    }
+}
+
+impl Load {
+    fn percent(&self) -> Option<u64> {
+        self.capacity
+            .map(|capacity| 100 * self.amount / u64::from(capacity.get()))
     }
 
-    fn all_scans(&self) -> u64 {
-        self.status.scanners.iter().map(ScannerStatus::scans).sum()
+    fn is_near_its_limit(&self) -> bool {
+        self.percent() >= Some(NEAR_PERCENT)
     }
 
-    fn word(verdict: &Verdict) -> &'static str {
-        VERDICTS
-            .iter()
-            .find(|(known, ..)| known == verdict)
-            .map_or("", |(_, word, _)| word)
+    fn mood(&self) -> &'static str {
+        if self.is_near_its_limit() {
+            "doubt"
+        } else {
+            "info"
+        }
     }
 
-    fn time_of_day(time: &Timestamp) -> String {
-        time.to_string()
-            .chars()
-            .skip("2000-01-01T".len())
-            .take("00:00:00".len())
+    /// How much of its bar to fill, in percent. With no capacity, it is drawn against the largest of its like.
+    fn fill<'a>(&self, all: impl IntoIterator<Item = &'a Self>) -> u64 {
+        self.percent()
+            .unwrap_or_else(|| {
+                100 * self.amount
+                    / all
+                        .into_iter()
+                        .map(|load| load.amount)
+                        .max()
+                        .unwrap_or(0)
+                        .max(1)
+            })
+            .min(100)
+    }
+}
+
+impl Reader {
+    fn is_in_trouble(&self) -> bool {
+        matches!(self.state, State::Down | State::Degraded)
+    }
+}
+
+impl Ui {
+    fn times_across(&self, period: &Period) -> Vec<String> {
+        (0..=X_STEPS)
+            .map(|step| self.clock(period.start + (period.end - period.start) * step / X_STEPS))
             .collect()
     }
 
-    fn mood(scanner: &ScannerStatus) -> &'static str {
-        match scanner.state {
-            hubline_drivers::State::Connected => "good",
-            hubline_drivers::State::Waiting => "",
-            _ => "bad",
-        }
+    /// The parcels of each flow, added up over a shift.
+    pub fn shift_chart(&self, shift: &Period, by_quarter: &[Vec<u64>], now_s: i64) -> Chart {
+        let line = |quarters: &Vec<u64>| {
+            let totals = quarters
+                .iter()
+                .zip(1..)
+                .scan(0, |total, (parcels, ordinal)| {
+                    *total += parcels;
+                    Some((
+                        (ordinal * QUARTER_S).min(now_s - shift.start) as f64
+                            / (shift.end - shift.start) as f64,
+                        *total,
+                    ))
+                });
+            [(0.0, 0)].into_iter().chain(totals).collect()
+        };
+        Chart::new(
+            &Vec::from_iter(by_quarter.iter().map(line)),
+            self.times_across(shift),
+        )
     }
 
-    fn read_rate(scanner: &ScannerStatus) -> String {
-        match scanner.scans() {
-            0 => "–".into(),
-            scans => format!(
-                "{:.1}%",
-                100.0 - 100.0 * scanner.count(Verdict::NoRead) as f64 / scans as f64
-            ),
-        }
+    pub fn device_state(&self, state: &State) -> Tag {
+        let mood = match state {
+            State::Connected => "good",
+            State::Waiting => "idle",
+            State::Degraded => "doubt",
+            State::Down => "stop",
+        };
+        self.tag(mood, &format!("device-{state}"))
     }
 }
 
 impl Board {
-    async fn page(&self) -> Result<Page> {
-        let (insight, cable_plugged_in) = (
-            self.insight.clone(),
-            self.cable.as_ref().map(|cable| *cable.borrow()),
-        );
-        blocking(move || {
-            Ok(Page {
-                status: insight.status()?,
-                scans: insight.latest_scans(LATEST_SCANS)?,
-                cable_plugged_in,
-            })
+    async fn new(ui: Ui) -> anyhow::Result<Self> {
+        Ok(Self {
+            figures: ui.site.run(|site| site.insight.figures()).await?,
+            ui,
         })
-        .await
+    }
+
+    /// Of the minutes that are over. One that has only begun would look like a stoppage.
+    fn hour_chart(&self) -> Chart {
+        let line = |minutes: &Vec<u64>| {
+            let whole = &minutes[..minutes.len() - 1];
+            whole
+                .iter()
+                .enumerate()
+                .map(|(index, parcels)| (index as f64 / (whole.len() - 1) as f64, parcels * 60))
+                .collect()
+        };
+        let hour = &self.figures.hour;
+        Chart::new(
+            &Vec::from_iter(self.figures.by_minute.iter().map(line)),
+            self.ui.times_across(&(hour.start..hour.end - MINUTE_S)),
+        )
+    }
+
+    fn shift_chart(&self) -> Chart {
+        self.ui.shift_chart(
+            &self.figures.shift,
+            &self.figures.by_quarter,
+            self.figures.now_s,
+        )
+    }
+
+    fn shift_total(&self, flow: &usize) -> u64 {
+        self.figures.by_quarter[*flow].iter().sum()
+    }
+
+    fn all_reads(&self) -> Count {
+        self.figures.readers.iter().map(|reader| reader.count).sum()
+    }
+
+    fn reads_poorly(&self, count: &Count) -> bool {
+        count
+            .read_percent()
+            .is_some_and(|percent| percent < self.ui.config().alerts.min_read_percent.into())
+    }
+
+    fn loads<'a>(&self, all: &'a [Load]) -> Shown<'a, Load> {
+        most_pressing(all, ROWS, |load| (load.is_near_its_limit(), load.amount))
+    }
+
+    fn readers(&self) -> Shown<'_, Reader> {
+        most_pressing(&self.figures.readers, ROWS, |reader| {
+            (
+                reader.is_in_trouble(),
+                (1000 * reader.count.no_reads).checked_div(reader.count.scans),
+            )
+        })
+    }
+
+    fn chutes(&self) -> Shown<'_, (Load, ChuteState)> {
+        most_pressing(&self.figures.chutes, CHUTES, |(load, state)| {
+            (*state != ChuteState::Open, load.amount)
+        })
+    }
+
+    fn chute_fill(&self, load: &Load) -> u64 {
+        load.fill(self.figures.chutes.iter().map(|(load, _)| load))
+    }
+
+    fn link(&self) -> Tag {
+        match self.figures.status.link {
+            LinkState::Up => self.ui.tag("good", "link-up"),
+            LinkState::Down => self.ui.tag("stop", "link-down"),
+            LinkState::NotEnrolled => self.ui.tag("doubt", "link-not-enrolled"),
+            LinkState::NoCloud => self.ui.tag("idle", "link-no-cloud"),
+        }
+    }
+
+    fn replica_age(&self) -> String {
+        let age = self
+            .figures
+            .status
+            .replica_current_at
+            .map(|at| self.ui.now().since(at));
+        age.map_or("–".into(), |age| self.ui.duration(&age).to_string())
+    }
+
+    fn drain(&self) -> String {
+        match self.figures.drain {
+            Drain::Done => self.ui.say("drain-done").to_string(),
+            Drain::In(time) => self.ui.duration(&time).to_string(),
+            Drain::NotDraining => self.ui.say("drain-never").to_string(),
+        }
     }
 }
 
-pub fn router(insight: Arc<Insight>, cable: Option<watch::Sender<bool>>) -> Router {
-    let asset = |content_type, text| {
-        get(move || async move { ([(header::CONTENT_TYPE, content_type)], text) })
-    };
+pub fn routes(cable: Option<&watch::Sender<bool>>) -> Routes {
     let mut router = Router::new()
         .route("/", get(page))
-        .route("/live", get(live))
-        .route(
-            "/board.css",
-            asset("text/css", include_str!("../../assets/board.css")),
-        )
-        .route(
-            "/board.js",
-            asset("text/javascript", include_str!("../../assets/board.js")),
-        )
-        .route(
-            "/icon.svg",
-            asset("image/svg+xml", include_str!("../../assets/icon.svg")),
-        );
-    if let Some(cable) = &cable {
-        for (path, plugged_in) in [("/link/cut", false), ("/link/restore", true)] {
-            let cable = cable.clone();
-            let switch = move || async move {
+        .route("/live", get(follow));
+    for (path, plugged_in) in [("/link/cut", false), ("/link/restore", true)] {
+        if let Some(cable) = cable.cloned() {
+            let switch = async move || {
                 cable.send_replace(plugged_in);
                 StatusCode::NO_CONTENT
             };
             router = router.route(path, post(switch));
         }
     }
-    router.with_state(Board { insight, cable })
+    router
 }
 
-async fn page(State(board): State<Board>) -> Result<Html<String>, Failure> {
-    Ok(Html(board.page().await?.render()?))
+async fn page(Extension(ui): Anyone) -> Page {
+    if !ui.is_local {
+        ui.require(Right::Look)?;
+    }
+    render(Board::new(ui).await?)
 }
 
-/// A picture is drawn only when the browser has taken the last, so nothing queues up for a slow one.
-async fn live(State(board): State<Board>) -> impl IntoResponse {
-    Sse::new(futures_util::stream::unfold(board, |board| async {
-        tokio::time::sleep(REFRESH).await;
-        let html = board
-            .page()
-            .await
-            .and_then(|page| Ok(page.as_live().render()?));
-        Some((
-            html.map(|html| Event::default().retry(REFRESH).data(html)),
-            board,
-        ))
-    }))
+impl Ui {
+    /// A session may end while its page is live.
+    pub async fn is_still_signed_in(&self) -> anyhow::Result<bool> {
+        let token = self.token.clone().unwrap_or_default();
+        Ok(self
+            .site
+            .run(move |site| site.staff.lock().user(&token))
+            .await?
+            .is_some())
+    }
+}
+
+async fn follow(Extension(ui): Anyone) -> Response {
+    live::stream(move || {
+        let ui = ui.clone();
+        async move {
+            if !ui.is_local && !ui.is_still_signed_in().await? {
+                return Ok(None);
+            }
+            Ok(Some(Board::new(ui).await?.as_live().render()?))
+        }
+    })
 }

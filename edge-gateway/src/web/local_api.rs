@@ -22,10 +22,10 @@ use hubline_service::{secret, tls};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Failure;
+use super::failure::Failure;
 use crate::desk::{self, Desk, Request as _, alerts, containers, parcels, plans, scans};
-use crate::floor::Refused;
 use crate::insight::{Insight, Status};
+use crate::words::Refused;
 
 pub const STATUS: &str = "/v1/status";
 pub const REFRESH: &str = "/v1/refresh";

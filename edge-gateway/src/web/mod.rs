@@ -1,54 +1,127 @@
-//! The gateway's HTTP server: the board, health and metrics.
+//! The gateway's HTTP server: the pages, health and metrics.
 
+mod access;
+mod actions;
 mod board;
+mod containers;
+mod devices;
+mod failure;
 pub mod local_api;
+mod parcels;
+mod people;
+mod plans;
+mod queues;
+mod report;
+mod station;
+mod ui;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
-use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
+use anyhow::Result;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{Html, Response};
 use axum::routing::get;
-use axum::{Extension, Router};
-use hubline_service::http::{self, Peer};
+use axum::{Router, middleware};
+use hubline_service::data_dir::DataDir;
+use hubline_service::http;
 use hubline_service::process::blocking;
+use hubline_web::assets;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::config::is_loopback_host;
+#[cfg(test)]
+pub use self::actions::ALL as ACTIONS;
+use self::failure::Failure;
+use crate::desk::Desk;
 use crate::insight::{self, Insight};
+use crate::staff::Staff;
+use crate::staff::photos::Photos;
 
 /// Browsers cannot use up the file descriptors that scanners need.
-pub const MAX_CONNECTIONS: usize = 256;
+pub const MAX_CONNECTIONS: usize = 512;
 
-/// A failure of ours, as a 500.
-struct Failure(anyhow::Error);
+type Page = Result<Html<String>, Failure>;
+type Routes = Router<Arc<Site>>;
 
-impl<E: Into<anyhow::Error>> From<E> for Failure {
-    fn from(cause: E) -> Self {
-        Self(cause.into())
+/// What the pages share.
+struct Site {
+    insight: Arc<Insight>,
+    desk: Desk,
+    staff: Mutex<Staff>,
+    photos: Mutex<Photos>,
+    door: access::Door,
+    /// The demo's simulated link to the cloud: true while it is plugged in.
+    cable: Option<watch::Sender<bool>>,
+}
+
+impl Site {
+    /// Runs work that reads or writes the disk.
+    async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let site = self.clone();
+        blocking(move || work(&site)).await
     }
 }
 
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        (StatusCode::INTERNAL_SERVER_ERROR, format!("{:#}\n", self.0)).into_response()
-    }
+fn render(page: impl askama::Template) -> Page {
+    Ok(Html(page.render()?))
 }
 
-/// `cable` is the demo's simulated link to the cloud: true while it is plugged in.
-pub fn router(insight: Arc<Insight>, cable: Option<watch::Sender<bool>>) -> Router {
-    Router::new()
+pub fn router(
+    insight: Arc<Insight>,
+    desk: Desk,
+    data: &DataDir,
+    cable: Option<watch::Sender<bool>>,
+) -> Result<Router> {
+    let (staff, photos, door) = (
+        Staff::open(data)?.into(),
+        Photos::open(data)?.into(),
+        access::Door::new(&insight.config),
+    );
+    let site = Arc::new(Site {
+        insight,
+        desk,
+        staff,
+        photos,
+        door,
+        cable,
+    });
+    let pages = [
+        access::routes(),
+        actions::routes(),
+        board::routes(site.cable.as_ref()),
+        containers::routes(),
+        devices::routes(),
+        parcels::routes(),
+        people::routes(),
+        plans::routes(),
+        queues::routes(),
+        report::routes(),
+        station::routes(),
+    ];
+    Ok(pages
+        .into_iter()
+        .fold(Router::new(), Router::merge)
+        .fallback(async || Failure::not_found())
+        .layer(middleware::from_fn_with_state(site.clone(), ui::attend))
+        .merge(assets::router(assets!(
+            "board.css",
+            "desk.css",
+            "sounds.js",
+            "station.css",
+            "station.js",
+            "station-queue.js"
+        )))
         .route("/healthz", get(health))
         .route("/metrics", get(metrics))
-        .with_state(insight.clone())
-        .merge(board::router(insight, cable).route_layer(middleware::from_fn(guard_pages)))
+        .with_state(site))
 }
 
-async fn health(State(insight): State<Arc<Insight>>) -> (StatusCode, &'static str) {
-    match insight.floor.journal.trouble.current() {
+async fn health(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
+    match site.insight.floor.journal.trouble.current() {
         None => (StatusCode::OK, "ok\n"),
         Some(_) => (
             StatusCode::SERVICE_UNAVAILABLE,
@@ -57,72 +130,8 @@ async fn health(State(insight): State<Arc<Insight>>) -> (StatusCode, &'static st
     }
 }
 
-async fn metrics(State(insight): State<Arc<Insight>>) -> Result<Response, Failure> {
+async fn metrics(State(site): State<Arc<Site>>) -> Result<Response, Failure> {
     Ok(http::metrics(
-        &blocking(move || insight::registry(&insight)).await?,
+        &site.run(|site| insight::registry(&site.insight)).await?,
     ))
-}
-
-/// Pages have no login, so they are for this machine only. The `Host` check keeps out a site that points its own name
-/// at loopback, and the `Origin` check one that posts from another tab.
-fn is_local(peer: SocketAddr, headers: &HeaderMap) -> bool {
-    let header = |name| {
-        headers
-            .get(name)
-            .map(|value| value.to_str().unwrap_or_default())
-    };
-    let host = header(header::HOST).unwrap_or_default();
-    peer.ip().to_canonical().is_loopback()
-        && host
-            .parse::<Authority>()
-            .is_ok_and(|host| is_loopback_host(host.host()))
-        && header(header::ORIGIN).is_none_or(|origin| {
-            origin
-                .split_once("://")
-                .is_some_and(|(_, rest)| rest == host)
-        })
-}
-
-async fn guard_pages(
-    Extension(Peer(peer)): Extension<Peer>,
-    request: Request,
-    next: Next,
-) -> Response {
-    if !is_local(peer, request.headers()) {
-        return (
-            StatusCode::FORBIDDEN,
-            "The board is shown only on the gateway itself, at localhost.\n",
-        )
-            .into_response();
-    }
-    let mut response = next.run(request).await;
-    for (name, value) in [
-        (
-            header::CONTENT_SECURITY_POLICY,
-            "default-src 'self'; frame-ancestors 'none'",
-        ),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CACHE_CONTROL, "no-cache"),
-    ] {
-        response
-            .headers_mut()
-            .insert(name, HeaderValue::from_static(value));
-    }
-    response
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn another_machine_gets_no_page_whatever_name_it_asks_for() {
-        let headers =
-            HeaderMap::from_iter([(header::HOST, HeaderValue::from_static("localhost:8080"))]);
-        let from = |peer: &str| is_local(peer.parse().unwrap(), &headers);
-        assert_eq!(
-            ["127.0.0.1:1", "[::ffff:127.0.0.1]:1", "192.0.2.1:1"].map(from),
-            [true, true, false]
-        );
-    }
 }

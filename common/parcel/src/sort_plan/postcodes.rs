@@ -13,8 +13,8 @@ const ZIP_PLUS_FOUR_DIGITS: usize = 8;
 /// Both ends are included, and either may be open.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PostcodeRange {
-    from: Option<Postcode>,
-    to: Option<Postcode>,
+    pub from: Option<Postcode>,
+    pub to: Option<Postcode>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -10,6 +10,7 @@ use hubline_parcel::{DeviceId, Timestamp};
 use super::{Alert, Finding, Kind};
 use crate::insight::{Insight, LinkState, ScannerStatus, Status};
 use crate::journal::free_bytes;
+use crate::words::phrase;
 
 pub const KINDS: &[Kind] = &[
     Kind::ReadRate,
@@ -105,10 +106,14 @@ impl Equipment {
                 standing(Kind::SilentScanner, id.as_str()),
                 of_role - history.scanned_at.1 >= SCANS_FOR_A_RATE,
             );
+            let is_down = *state == State::Down
+                && (was_silent.is_some() || is_past(history.worked_at, limits.scanner_down_s));
+            let is_idle = history.activity > 0
+                && others_are_busy
+                && is_past(history.scanned_at.0, limits.scanner_idle_s);
             let silence = match &scanner.trouble {
-                Some(trouble) if *state == State::Down && (was_silent.is_some() || is_past(history.worked_at, limits.scanner_down_s)) => Some(format!("It is down: {trouble}.")),
-                _ if history.activity > 0 && others_are_busy && is_past(history.scanned_at.0, limits.scanner_idle_s) => Some("It has stopped reading while others like it go on; check it, unless its line is shut.".into()),
-                _ => None,
+                Some(cause) if is_down => Some(phrase!("advice-scanner-down", cause)),
+                _ => is_idle.then(|| phrase!("advice-scanner-idle")),
             };
             findings.extend(silence.map(|message| Finding::new(Kind::SilentScanner, id, message)));
             findings.extend(
@@ -117,11 +122,7 @@ impl Equipment {
                     scanner.count(hubline_parcel::Verdict::NoRead),
                 )) {
                     Some(percent) => (percent < limits.min_read_percent.into()).then(|| {
-                        Finding::new(
-                            Kind::ReadRate,
-                            id,
-                            format!("It reads {percent}% of parcels; clean it, and check its aim."),
-                        )
+                        Finding::new(Kind::ReadRate, id, phrase!("advice-read-rate", percent))
                     }),
                     None => standing(Kind::ReadRate, id.as_str()),
                 },
@@ -140,22 +141,28 @@ impl Equipment {
             findings.push(Finding::new(
                 Kind::LinkDown,
                 "",
-                format!("The cloud cannot be reached, and events wait here: {cause}."),
+                phrase!("advice-link-down", cause),
             ));
         }
         let caught_up_at = *insight.link.caught_up_at.lock();
         let is_old = is_past(caught_up_at.unwrap_or(self.started), limits.replica_old_s)
             || (caught_up_at.is_none() && standing(Kind::ReplicaOld, "").is_some());
         if is_old && status.link != LinkState::NoCloud {
-            findings.push(Finding::new(Kind::ReplicaOld, "", "New shipments and holds are not coming from the cloud; check the link, or import them."));
+            findings.push(Finding::new(
+                Kind::ReplicaOld,
+                "",
+                phrase!("advice-replica-old"),
+            ));
         }
         let free_mib = free_bytes(&insight.data)
             .map(|bytes| bytes >> 20)
             .filter(|&mib| mib < limits.min_free_mib.into());
-        let disk =
-            status.journal_trouble.clone().or(free_mib
-                .map(|_| format!("Less than {} MiB are free; make room", limits.min_free_mib)));
-        findings.extend(disk.map(|trouble| Finding::new(Kind::DiskLow, "", trouble + ".")));
+        let disk = status
+            .journal_trouble
+            .as_ref()
+            .map(|cause| phrase!("advice-disk-failing", cause))
+            .or(free_mib.map(|_| phrase!("advice-disk-low", limit = limits.min_free_mib)));
+        findings.extend(disk.map(|advice| Finding::new(Kind::DiskLow, "", advice)));
         findings.extend(
             clock(&status, limits.clock_off_s).unwrap_or_else(|| standing(Kind::ClockWrong, "")),
         );
@@ -165,23 +172,17 @@ impl Equipment {
 
 /// `None` if there is no telling.
 fn clock(status: &Status, limit_s: u32) -> Option<Option<Finding>> {
-    let finding = |how| {
-        Finding::new(
-            Kind::ClockWrong,
-            "",
-            format!("This machine's clock {how}; set it, or check NTP."),
-        )
-    };
+    let finding = |advice| Finding::new(Kind::ClockWrong, "", phrase!(advice));
     match status.clock_offset_ms {
         _ if hubline_service::now() < Timestamp::from_micros(EARLIEST_US) => {
-            Some(Some(finding("shows a year long past")))
+            Some(Some(finding("advice-clock-past")))
         }
         Some(offset_ms) => Some(
             (offset_ms.unsigned_abs() / 1000 >= limit_s.into()).then(|| {
                 finding(if offset_ms > 0 {
-                    "is behind the cloud's"
+                    "advice-clock-behind"
                 } else {
-                    "is ahead of the cloud's"
+                    "advice-clock-ahead"
                 })
             }),
         ),

@@ -20,6 +20,7 @@ use super::Insight;
 use crate::desk::{Records, joined};
 use crate::floor::yield_to_the_belt;
 use crate::journal::Position;
+use crate::words::Phrase;
 
 const NAP: Duration = Duration::from_millis(100);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -67,6 +68,8 @@ pub struct Finding {
     pub subject: String,
     /// What is wrong, and what to do.
     pub message: String,
+    /// The same, for any language.
+    pub phrase: Phrase,
     /// How many parcels, or 0.
     pub count: u64,
     pub examples: Vec<TrackingNumber>,
@@ -75,11 +78,12 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(kind: Kind, subject: impl ToString, message: impl Into<String>) -> Self {
+    fn new(kind: Kind, subject: impl ToString, phrase: Phrase) -> Self {
         Self {
             kind,
             subject: subject.to_string(),
-            message: message.into(),
+            message: phrase.to_string(),
+            phrase,
             count: 0,
             examples: Vec::new(),
             newest: Position::default(),
@@ -103,6 +107,17 @@ pub struct Alert {
     pub acknowledged_by: Option<String>,
     pub note: Option<String>,
     pub cleared_at: Option<Timestamp>,
+}
+
+impl Alert {
+    /// Sorts first those that nobody has acknowledged, and then the newest.
+    pub fn urgency(&self) -> impl Ord + use<> {
+        (
+            self.cleared_at.is_some(),
+            self.cleared_at.is_none() && self.acknowledged_at.is_some(),
+            std::cmp::Reverse(self.id),
+        )
+    }
 }
 
 impl fmt::Display for Alert {

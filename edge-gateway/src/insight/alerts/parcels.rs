@@ -11,6 +11,7 @@ use crate::config::Limits;
 use crate::desk::{Records, Unloading};
 use crate::floor::{Disk, Parcel, last_scan};
 use crate::journal::Position;
+use crate::words::phrase;
 
 pub const KINDS: &[Kind] = &[
     Kind::UnknownParcels,
@@ -34,30 +35,14 @@ impl Findings {
         number: &TrackingNumber,
         position: Position,
     ) {
-        let message = match kind {
-            Kind::UnknownParcels => {
-                "Parcels are here that the hub has no details of; check the link, or import their shipments."
-            }
-            Kind::WrongHub => {
-                "Parcels are here that are not routed through this hub; send them on."
-            }
-            Kind::Conflict => {
-                "Parcels were scanned after their ending, or leaving while held; find them."
-            }
-            Kind::HoldMissed if subject.is_none() => {
-                "Held parcels have got past their hold; find them, or tell the next hub."
-            }
-            Kind::HoldMissed => "Held parcels have left; tell the next hub or the driver.",
-            Kind::Short => {
-                "Parcels on the manifest did not come out; search the container, and tell the sending hub."
-            }
-            Kind::Dwelling => "Parcels have been here for too long with no scan; look for them.",
-            _ => "Parcels have had no scan for so long that they count as lost.",
+        let advice = || match kind {
+            Kind::HoldMissed if subject.is_some() => phrase!("advice-hold-left"),
+            _ => phrase!(format!("advice-{kind}")),
         };
         let subject = subject.map(ToString::to_string).unwrap_or_default();
         self.0
             .entry((kind, subject.clone()))
-            .or_insert_with(|| Finding::new(kind, subject, message))
+            .or_insert_with(|| Finding::new(kind, subject, advice()))
             .add(number, position);
     }
 }
@@ -103,7 +88,11 @@ pub fn amiss(Records { disk, alerts, .. }: &Records, shutdown: &Shutdown) -> Res
         Findings::default(),
         alerts.dismissed_through(Kind::Conflict, "")?,
     );
-    let mut suspects = [disk.checkpoint.parcels_to_look_at()?, disk.replica.held()?].concat();
+    let mut suspects = [
+        disk.checkpoint.parcels_to_look_at()?,
+        disk.replica.stopped()?,
+    ]
+    .concat();
     suspects.sort_unstable();
     suspects.dedup();
     for number in &suspects {

@@ -1,0 +1,108 @@
+//! Photos of exceptions. One may show an address, so they stay at this hub, and not for ever.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use hubline_parcel::{Operator, Timestamp, TrackingNumber};
+use hubline_service::data_dir::DataDir;
+use hubline_service::now;
+use hubline_service::sqlite::Format;
+use rusqlite::{Connection, OptionalExtension};
+
+use crate::journal::free_bytes;
+use crate::words::refuse;
+
+pub const FORMAT: Format = Format {
+    file_name: "photos.db",
+    migrations: &[include_str!("photos.sql")],
+};
+
+const KEPT_FOR: Duration = Duration::from_hours(90 * 24);
+/// Browsers show these, and none can hold a script.
+const MEDIA_TYPES: [&str; 3] = ["image/jpeg", "image/png", "image/webp"];
+
+pub struct Photo {
+    pub id: i64,
+    pub at: Timestamp,
+    pub who: String,
+}
+
+pub struct Photos {
+    connection: Connection,
+    data: DataDir,
+}
+
+impl Photos {
+    pub fn open(data: &DataDir) -> Result<Self> {
+        Ok(Self {
+            connection: FORMAT.open(data)?,
+            data: data.clone(),
+        })
+    }
+
+    /// It leaves the last `min_free_mib` of the disk to the journal.
+    pub fn add(
+        &self,
+        number: &TrackingNumber,
+        who: &Operator,
+        bytes: &[u8],
+        min_free_mib: u32,
+    ) -> Result<()> {
+        let Some(media_type) = infer::get(bytes)
+            .map(|kind| kind.mime_type())
+            .filter(|kind| MEDIA_TYPES.contains(kind))
+        else {
+            refuse!("not-a-photo");
+        };
+        self.forget_old()?;
+        if free_bytes(&self.data).is_some_and(|free| free >> 20 < min_free_mib.into()) {
+            refuse!("no-room-for-photo");
+        }
+        self.connection.execute(
+            "INSERT INTO photo VALUES (NULL, ?1, ?2, ?3, ?4, ?5)",
+            (
+                number.as_str(),
+                now().as_micros(),
+                who.as_str(),
+                media_type,
+                bytes,
+            ),
+        )?;
+        Ok(())
+    }
+
+    pub fn forget_old(&self) -> Result<()> {
+        self.connection.execute(
+            "DELETE FROM photo WHERE at_us < ?1",
+            [(now() - KEPT_FOR).as_micros()],
+        )?;
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub fn of(&self, number: &TrackingNumber) -> Result<Vec<Photo>> {
+        let mut select = self.connection.prepare_cached("SELECT id, at_us, who FROM photo WHERE tracking_number = ?1 AND at_us >= ?2 ORDER BY id")?;
+        let photo = |row: &rusqlite::Row<'_>| {
+            Ok(Photo {
+                id: row.get(0)?,
+                at: Timestamp::from_micros(row.get(1)?),
+                who: row.get(2)?,
+            })
+        };
+        select
+            .query_and_then((number.as_str(), (now() - KEPT_FOR).as_micros()), photo)?
+            .collect()
+    }
+
+    /// With its media type.
+    pub fn bytes(&self, id: i64) -> Result<Option<(String, Vec<u8>)>> {
+        Ok(self
+            .connection
+            .query_row(
+                "SELECT media_type, bytes FROM photo WHERE id = ?1",
+                [id],
+                |row| row.try_into(),
+            )
+            .optional()?)
+    }
+}
