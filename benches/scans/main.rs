@@ -1,7 +1,8 @@
-//! Scans validated, fsynced and answered: as text beside Redis, and by MQTT beside Mosquitto. `docs/performance.md` has
-//! the method.
+//! Scans validated, fsynced and answered: as text beside Redis, and by MQTT beside Mosquitto; and the pages over a
+//! large journal. `docs/performance.md` has the method.
 
 mod client;
+mod pages;
 
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hubline_sim::Label;
+use tempfile::TempDir;
 
 use self::client::{CONNECTIONS, IN_FLIGHT, Protocol, TOPIC, count, drive};
 
@@ -61,7 +63,27 @@ fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-fn time_hubline(passes: &[Vec<String>], inputs: &Path, protocol: Protocol) -> Result<f64> {
+/// A running gateway that has the shipments and the sort plan.
+struct Gateway {
+    server: Server,
+    web: u16,
+    ports: [u16; ROLES.len()],
+    folder: TempDir,
+}
+
+fn command(folder: &TempDir, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hubline"));
+    command.current_dir(folder).arg("gateway").args(arguments);
+    command
+}
+
+fn backlog(folder: &TempDir) -> Result<usize> {
+    let status: serde_json::Value =
+        serde_json::from_str(&output(&mut command(folder, &["status", "--json"]))?)?;
+    Ok(serde_json::from_value(status["backlog"].clone())?)
+}
+
+fn start_gateway(inputs: &Path, protocol: Protocol) -> Result<Gateway> {
     let (folder, [web, ports @ ..]) = (tempfile::tempdir_in(inputs)?, free_ports::<5>()?);
     let mut config = format!("hub = \"HUB-0\"\n[web]\nlisten = \"127.0.0.1:{web}\"\n");
     let driver = match protocol {
@@ -74,22 +96,36 @@ fn time_hubline(passes: &[Vec<String>], inputs: &Path, protocol: Protocol) -> Re
         );
     }
     std::fs::write(folder.path().join("hub.toml"), config)?;
-    let gateway = |arguments: &[&str]| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hubline"));
-        command.current_dir(&folder).arg("gateway").args(arguments);
-        command
-    };
-    output(&mut gateway(&["import", "shipments", "../shipments.csv"]))?;
-    output(&mut gateway(&["import", "sort-plan", "../sort-plan.csv"]))?;
-    let server = Server::start(&mut gateway(&["run"]), ports[3])?;
+    output(&mut command(
+        &folder,
+        &["import", "shipments", "../shipments.csv"],
+    ))?;
+    output(&mut command(
+        &folder,
+        &["import", "sort-plan", "../sort-plan.csv"],
+    ))?;
+    let server = Server::start(&mut command(&folder, &["run"]), ports[3])?;
+    Ok(Gateway {
+        server,
+        web,
+        ports,
+        folder,
+    })
+}
+
+fn time_hubline(passes: &[Vec<String>], inputs: &Path, protocol: Protocol) -> Result<f64> {
+    let Gateway {
+        server,
+        ports,
+        folder,
+        ..
+    } = start_gateway(inputs, protocol)?;
     let rate = drive(passes, &ports, protocol)?;
     drop(server);
-    let status: serde_json::Value =
-        serde_json::from_str(&output(&mut gateway(&["status", "--json"]))?)?;
+    let stored = backlog(&folder)?;
     ensure!(
-        status["backlog"] == count(passes),
-        "after SIGKILL the journal holds {} events",
-        status["backlog"]
+        stored == count(passes),
+        "after SIGKILL the journal holds {stored} events"
     );
     Ok(rate)
 }
@@ -196,10 +232,26 @@ fn main() -> Result<()> {
             time_hubline(&passes, inputs.path(), Protocol::Mqtt)?,
             time_mosquitto(&passes, inputs.path())?,
         ))
-    })
+    })?;
+    if is_chosen("pages") {
+        pages::time(&passes, &start_gateway(inputs.path(), Protocol::Text)?)?;
+    }
+    Ok(())
+}
+
+/// With no part named on the command line, all run.
+fn is_chosen(part: &str) -> bool {
+    let named: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
+    named.is_empty() || named.iter().any(|name| name.eq_ignore_ascii_case(part))
 }
 
 fn compare(by: &str, peer: &str, time_both: impl Fn() -> Result<(f64, f64)>) -> Result<()> {
+    if !is_chosen(by) {
+        return Ok(());
+    }
     let mut ratios = Vec::new();
     for round in 1..=ROUNDS {
         let (own, others) = time_both()?;

@@ -47,6 +47,10 @@ fn a_mistake_is_named_by_file_line_and_remedy() {
             "serial = \"x\"\n[cloud]\nurl = \"http://cloud.invalid\"",
             "config.toml:8: a cloud off loopback needs TLS; use https",
         ),
+        (
+            "serial = \"x\"\n[[line]]\nname = \"North\"\nscanners = [\"dock-4\"]",
+            "config.toml:9: line \"North\": no scanner or tunnel has the id \"dock-4\"",
+        ),
         ("serial = \"x", "config.toml:6: invalid basic string"),
     ] {
         let gateway = Program::new("gateway", String::new(), &format!("{start}{rest}\n"));

@@ -18,6 +18,7 @@ mod handhelds;
 mod hid;
 mod kafka;
 mod labels;
+mod pages;
 mod peers;
 mod rig;
 mod scanning;

@@ -195,7 +195,7 @@ fn the_board_answers_only_to_local_names_and_only_the_demo_has_a_link_switch() {
         .0,
         403
     );
-    assert_eq!(fetch(http().post(format!("{}/link/cut", hub.url))).0, 404);
+    assert_eq!(fetch(http().get(format!("{}/link/cut", hub.url))).0, 404);
 
     let local_api = json_lines(&std::fs::read_to_string(hub.path("data/local-api.json")).unwrap());
     assert_eq!(

@@ -56,7 +56,7 @@ impl Command {
             }
             Self::List => return Ok(None),
         };
-        let user = std::env::var("USER").unwrap_or_default();
+        let user = std::env::var("USER").unwrap_or("unnamed".into());
         staff.record(&user, action, name.as_str(), "hubline gateway account")?;
         Ok(secret)
     }

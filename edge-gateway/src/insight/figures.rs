@@ -19,7 +19,7 @@ const HOUR_S: i64 = 3600;
 /// Rates are over this minute and so many before it.
 const RATE_MINUTES: i64 = 4;
 /// A shorter time would make a rate of a few parcels.
-const SHORTEST_RATE_S: i64 = 10;
+pub const SHORTEST_RATE_S: i64 = 10;
 const LATEST_SCANS: usize = 3;
 /// However many are looking, the figures are worked out no more often.
 const FRESH_FOR: Duration = Duration::from_millis(500);

@@ -17,14 +17,14 @@ use super::ui::{Anyone, Tag, Ui};
 use super::{Page, Routes, render};
 use crate::config::calendar::Period;
 use crate::insight::LinkState;
-use crate::insight::figures::{Drain, Figures, Load, Reader};
+use crate::insight::figures::{Drain, Figures, Load, Reader, SHORTEST_RATE_S};
 use crate::insight::tally::{Count, Flow, MINUTE_S, QUARTER_S};
 use crate::staff::Right;
 
 /// What a screen holds. Where there are more, those that most need a look are shown.
-const ROWS: usize = 6;
+const ROWS: usize = 5;
 const ALERTS: usize = 3;
-const CHUTES: usize = 12;
+const CHUTES: usize = 2 * ROWS;
 const NEAR_PERCENT: u64 = 90;
 const X_STEPS: i64 = 4;
 
@@ -140,17 +140,19 @@ impl Board {
         })
     }
 
-    /// Of the minutes that are over. One that has only begun would look like a stoppage.
     fn hour_chart(&self) -> Chart {
+        let (hour, seconds) = (&self.figures.hour, (self.figures.now_s % MINUTE_S) as u64);
         let line = |minutes: &Vec<u64>| {
-            let whole = &minutes[..minutes.len() - 1];
-            whole
-                .iter()
-                .enumerate()
-                .map(|(index, parcels)| (index as f64 / (whole.len() - 1) as f64, parcels * 60))
+            let last = minutes.len() - 1;
+            // A minute that has only begun would look like a stoppage, or like a flood.
+            let rate = |index: usize| match index == last {
+                true if seconds >= SHORTEST_RATE_S as u64 => minutes[last] * 3600 / seconds,
+                is_last => minutes[index - usize::from(is_last)] * 60,
+            };
+            (0..=last)
+                .map(|index| (index as f64 / last as f64, rate(index)))
                 .collect()
         };
-        let hour = &self.figures.hour;
         Chart::new(
             &Vec::from_iter(self.figures.by_minute.iter().map(line)),
             self.ui.times_across(&(hour.start..hour.end - MINUTE_S)),

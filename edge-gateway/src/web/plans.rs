@@ -5,7 +5,7 @@ use askama::Template;
 use axum::Router;
 use axum::extract::Path;
 use axum::routing::get;
-use hubline_parcel::{Chute, ChuteState, Rule, Span};
+use hubline_parcel::{Chute, ChuteState, Rule, SortPlan, Span, Unreachable};
 
 use super::actions::{Call, Outcome};
 use super::ui::{Tag, Ui};
@@ -32,6 +32,8 @@ struct Plan {
     ui: Ui,
     trial: Trial,
     rules: Vec<Rule>,
+    /// The line of each rule that can never match, and those of the rules that take its parcels.
+    unreachable: Vec<(u64, String)>,
 }
 
 impl Ui {
@@ -109,12 +111,29 @@ async fn list(ui: Ui) -> Page {
 
 async fn page(ui: Ui, Path(version): Path<u32>) -> Page {
     let trial = Try { version }.run(&ui.desk).await?;
-    let rules = ui
-        .desk
-        .with_records(move |records| records.disk.replica.plan(version))
-        .await?
-        .unwrap_or_default();
-    render(Plan { ui, trial, rules })
+    let found = ui.desk.with_records(move |records| {
+        let plan = SortPlan::new(records.disk.replica.plan(version)?.unwrap_or_default());
+        let lines = |found: Unreachable<'_>| {
+            (
+                found.rule.line,
+                joined(
+                    found.behind.iter().take(MOVES_SHOWN).map(|rule| rule.line),
+                    ", ",
+                ),
+            )
+        };
+        Ok((
+            plan.rules().to_vec(),
+            plan.unreachable().take(MOVES_SHOWN).map(lines).collect(),
+        ))
+    });
+    let (rules, unreachable) = found.await?;
+    render(Plan {
+        ui,
+        trial,
+        rules,
+        unreachable,
+    })
 }
 
 pub async fn add(call: &Call) -> Result<Outcome> {
