@@ -19,7 +19,7 @@ import { post, randomId } from "/assets/post.js";
  *
  * @typedef {object} Listener
  * @property {(task: Task, answer: Answer) => void} answered
- * @property {(problem: string, isSignedOut: boolean) => void} refused
+ * @property {(problem: string, isKept: boolean) => void} refused
  * @property {(isStuck: boolean) => void} moved
  */
 
@@ -27,6 +27,9 @@ export const MAX_WAITING = 2000;
 const ANSWER_TIMEOUT_MS = 4000;
 const RETRY_MS = 1000;
 const KEY = "scan-";
+const BADGE = /HLB[0-9A-F]{16}/i;
+/** Stored in a badge's place. It signs the station out, so the scans behind it wait for their owner. */
+const NO_BADGE = "HLB0000000000000000";
 
 export class Queue {
   /** @type {Task[]} */
@@ -52,14 +55,22 @@ export class Queue {
   add(code, work) {
     const ordinal = Math.max(Date.now(), (this.tasks.at(-1)?.ordinal ?? 0) + 1);
     const task = { id: randomId(), code, work: { ...work }, madeAt: Date.now(), ordinal, isKept: this.isSignedIn };
-    this.#keep(task);
     this.tasks.push(task);
+    this.#keep(task);
     this.send();
   }
 
   /** @param {Task} task */
   #keep(task) {
-    if (task.isKept) localStorage.setItem(KEY + task.id, JSON.stringify(task));
+    try {
+      if (task.isKept)
+        localStorage.setItem(
+          KEY + task.id,
+          JSON.stringify({ ...task, code: task.code?.replace(BADGE, NO_BADGE) ?? null }),
+        );
+    } catch {
+      // With the storage full, it is still sent from memory.
+    }
   }
 
   /** @param {Task} task */
@@ -72,7 +83,10 @@ export class Queue {
     if (this.#isSending) return;
     this.#isSending = true;
     // What was scanned before a session ended waits for the next badge.
-    for (let task; (task = this.tasks.find(({ isKept }) => this.isSignedIn || !isKept)); ) {
+    for (
+      let task;
+      (task = this.tasks.find(({ isKept, code }) => this.isSignedIn || !isKept || BADGE.test(code ?? "")));
+    ) {
       const isStuck = !(await this.#try(task));
       this.listener.moved(isStuck);
       if (isStuck) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
@@ -87,13 +101,14 @@ export class Queue {
   async #try(task) {
     const { id, code, work, madeAt } = task;
     const body = { id, code, job: work.job, container: work.container, waited_ms: Math.max(0, Date.now() - madeAt) };
-    const reply = await post(code === null ? "/station/finish" : "/station/scan", body, ANSWER_TIMEOUT_MS).catch(() => undefined);
-    if (!reply || reply.status >= 500) return false;
+    const reply = await post("/station/scan", body, ANSWER_TIMEOUT_MS).catch(() => undefined);
+    if (!reply || reply.status >= 500 || !(reply.answer?.mood ?? reply.answer?.error)) return false;
     if (reply.status !== 200) {
       const isSignedOut = [401, 403, 429].includes(reply.status);
-      if (!isSignedOut || !task.isKept) this.#forget(task);
+      const isKept = isSignedOut && task.isKept && !BADGE.test(code ?? "");
+      if (!isKept) this.#forget(task);
       this.isSignedIn &&= !isSignedOut;
-      this.listener.refused(reply.answer.error, isSignedOut);
+      this.listener.refused(reply.answer.error, isKept);
       return true;
     }
     this.isSignedIn = true;

@@ -12,6 +12,8 @@ const BAD_NEWS_MS = 1500;
 const BAD_NEWS = ["doubt", "stop", "hold"];
 /** A gun may read one card twice, and that must not send a trailer off. */
 const SECOND_THOUGHT_MS = 700;
+/** By then the parcel may have left the operator's hands. */
+const LATE_MS = 2000;
 const HISTORY_ROWS = 8;
 const SIGN_OUT_TIMEOUT_MS = 4000;
 
@@ -21,20 +23,29 @@ const jobButtons = [.../** @type {NodeListOf<HTMLElement>} */ (document.querySel
 
 /** @type {import("./station-queue.js").Work} */
 let work = JSON.parse(sessionStorage.getItem("work") ?? "null") ?? { job: null, id: randomId(), container: null };
-let [isStuck, askedToCloseAt, heldUntil, heldBack] = [false, Infinity, 0, 0];
+let [isStuck, lastStuckAt, askedToCloseAt, heldUntil, heldBack] = [false, 0, Infinity, 0, 0];
+/** @type {Screen[]} Bad news that came too late to be acted on. It stays until that parcel is scanned again, or it is seen. */
+let missed = JSON.parse(localStorage.getItem("missed") ?? "[]");
 
 const queue = new Queue(part("#operator").textContent !== "", {
   answered(task, answer) {
     if (task.work.id === work.id) work.container = answer.container;
     part("#operator").textContent = answer.operator;
+    const hasMovedOn =
+      isStuck || task.madeAt <= lastStuckAt || Date.now() - task.madeAt > LATE_MS || queue.tasks.length > 0;
+    setMissed([
+      ...missed.filter(({ number }) => !number || number !== answer.number),
+      ...(hasMovedOn && BAD_NEWS.includes(answer.mood) ? [answer] : []),
+    ]);
     tell(answer);
   },
-  refused(problem, isSignedOut) {
-    if (isSignedOut) part("#operator").textContent = "";
-    tell({ mood: "stop", headline: problem || words("refused") });
+  refused(problem, isKept) {
+    if (!queue.isSignedIn) part("#operator").textContent = "";
+    tell({ mood: "stop", headline: problem, notes: [words(isKept ? "scan-kept" : "scan-dropped")] });
   },
   moved(isStuckNow) {
     if (isStuckNow && !isStuck) sayNotSent();
+    if (isStuck) lastStuckAt = Date.now();
     isStuck = isStuckNow;
     drawFrame();
   },
@@ -49,7 +60,9 @@ function drawFrame() {
   part("#job span").textContent = job && part(`[data-job="${job}"] b`).textContent;
   part("#container").hidden = !queue.isSignedIn || container === null;
   part("#container b").textContent = container?.name ?? "";
-  part("#container span").textContent = container?.destination ? `${job === "unload" ? "" : `→ ${container.destination} · `}${container.items}` : words("new");
+  part("#container span").textContent = container?.destination
+    ? `${job === "unload" ? "" : `→ ${container.destination} · `}${container.items}`
+    : words("new");
   part("#waiting").hidden = queue.tasks.length === 0 || (queue.isSignedIn && !isStuck);
   part("#waiting span").textContent = `${words("waiting")} ${queue.tasks.length}`;
 }
@@ -57,7 +70,7 @@ function drawFrame() {
 /** @param {string} name */
 function symbol(name) {
   const icon = /** @type {SVGElement} */ (part("#screen .icon").cloneNode(true));
-  icon.firstElementChild?.setAttribute("href", `/assets/icons.svg#${name}`);
+  icon.firstElementChild?.setAttribute("href", `#icon-${name}`);
   return icon;
 }
 
@@ -87,10 +100,24 @@ function draw({ mood, headline, place, number, notes }, icon = mood) {
 }
 
 /** @param {Screen} screen */
+function rowOf({ mood, number, headline, place }) {
+  const row = Object.assign(element("li", ""), { className: mood });
+  row.append(symbol(mood), element("b", number), element("span", [headline, place].filter(Boolean).join(" · ")));
+  return row;
+}
+
+/** @param {Screen[]} screens */
+function setMissed(screens) {
+  missed = screens;
+  part("#missed").hidden = missed.length === 0;
+  part("#missed ol").replaceChildren(...missed.map(rowOf));
+  if (missed.length > 0) localStorage.setItem("missed", JSON.stringify(missed));
+  else localStorage.removeItem("missed");
+}
+
+/** @param {Screen} screen */
 function tell(screen) {
-  const row = Object.assign(element("li", ""), { className: screen.mood });
-  row.append(symbol(screen.mood), element("b", screen.number), element("span", [screen.headline, screen.place].filter(Boolean).join(" · ")));
-  part("#history").prepend(row);
+  part("#history").prepend(rowOf(screen));
   part("#history").children[HISTORY_ROWS]?.remove();
   const [isBad, wait] = [BAD_NEWS.includes(screen.mood), heldUntil - performance.now()];
   if (isBad) heldUntil = performance.now() + BAD_NEWS_MS;
@@ -126,7 +153,8 @@ function choose(job) {
 
 /** @param {string | null} code */
 function send(code) {
-  if (queue.tasks.length >= MAX_WAITING && queue.isSignedIn) return tell({ mood: "stop", headline: words("too-many-waiting") });
+  if (queue.tasks.length >= MAX_WAITING && queue.isSignedIn)
+    return tell({ mood: "stop", headline: words("too-many-waiting") });
   queue.add(code, work);
   if (isStuck) sayNotSent();
   return drawFrame();
@@ -135,10 +163,20 @@ function send(code) {
 /** @param {number} askedAt When the last command was this one too. */
 function finish(askedAt) {
   if (!work.job) return prompt();
+  if (queue.tasks.at(-1)?.code === null) return undefined;
+  // What is inside must be known before it is closed.
+  if (queue.tasks.length > 0) return tell({ mood: "stop", headline: words("still-sending") });
+  if (missed.length > 0) return tell({ mood: "stop", headline: words("check-first") });
   if (work.job !== "load" || performance.now() - askedAt > SECOND_THOUGHT_MS) return send(null);
   askedToCloseAt = Math.min(askedAt, performance.now());
   const { name, destination } = work.container ?? {};
-  draw({ mood: "doubt", headline: words("close-trailer"), place: destination, number: name, notes: [words("close-trailer-advice")] });
+  draw({
+    mood: "doubt",
+    headline: words("close-trailer"),
+    place: destination,
+    number: name,
+    notes: [words("close-trailer-advice")],
+  });
   return play("doubt");
 }
 
@@ -153,17 +191,24 @@ async function signOut() {
 
 /** @param {string} code A scan, or a command as its card has it. */
 function obey(code) {
-  const command = code.trim().toUpperCase().match(/^(?:\]..)?HLC([A-Z]+)$/)?.[1];
-  const job = jobButtons.map((button) => button.dataset.job ?? "").find((name) => name.replace("_", "").toUpperCase() === command);
+  const command = code
+    .trim()
+    .toUpperCase()
+    .match(/^(?:\]..)?HLC([A-Z]+)$/)?.[1];
+  const job = jobButtons
+    .map((button) => button.dataset.job ?? "")
+    .find((name) => name.replace("_", "").toUpperCase() === command);
   const askedAt = askedToCloseAt;
   askedToCloseAt = Infinity;
   if (job || command === "JOBS") choose(job ?? null);
   else if (command === "FINISH") finish(askedAt);
+  else if (command === "SEEN") setMissed([]);
   else if (command === "SIGNOUT") signOut();
   else send(code);
 }
 
-const cardOf = (/** @type {HTMLElement | null | undefined} */ button) => button?.dataset.command ?? button?.dataset.job?.replace("_", "");
+const cardOf = (/** @type {HTMLElement | null | undefined} */ button) =>
+  button?.dataset.command ?? button?.dataset.job?.replace("_", "");
 
 document.addEventListener("click", (event) => {
   const button = /** @type {Element} */ (event.target).closest("button");
@@ -171,12 +216,14 @@ document.addEventListener("click", (event) => {
 });
 
 addEventListener("keydown", (event) => {
-  const command = event.key === "F9" ? "FINISH" : cardOf(jobButtons.find((_, index) => event.key === `F${index + 1}`));
+  const command =
+    { F8: "SEEN", F9: "FINISH" }[event.key] ?? cardOf(jobButtons.find((_, index) => event.key === `F${index + 1}`));
   if (!command || event.ctrlKey || event.altKey) return;
   event.preventDefault();
   if (!event.repeat) obey(`HLC${command}`);
 });
 
 listenToGun(/** @type {HTMLInputElement} */ (part("#typed")), obey);
+setMissed(missed);
 prompt();
 queue.send();

@@ -41,7 +41,10 @@ test("the desk", async (context) => {
     await page.submit("Relabel", { label: "NEW1234" });
     await page.gun("NEW1234");
     await page.shows(".timeline", "NEW1234");
-    assert.deepEqual(hub.events("void").map(({ operator, reason }) => [operator, reason]), [["supervisor-1", "wrong box"]]);
+    assert.deepEqual(
+      hub.events("void").map(({ operator, reason }) => [operator, reason]),
+      [["supervisor-1", "wrong box"]],
+    );
   });
 
   await context.test("shows a viewer no forms, and signs a removed one's live page out", async () => {
@@ -62,7 +65,13 @@ test("the desk", async (context) => {
     await page.getByRole("button", { name: "Account and preferences" }).focus();
     for (const key of ["Enter", "Tab", "Tab", "Enter", "Shift+Tab"]) await page.keyboard.press(key);
     await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
-    assert.deepEqual(await page.evaluate(() => [document.documentElement.lang, getComputedStyle(document.documentElement).colorScheme]), ["ru", "dark"]);
+    assert.deepEqual(
+      await page.evaluate(() => [
+        document.documentElement.lang,
+        getComputedStyle(document.documentElement).colorScheme,
+      ]),
+      ["ru", "dark"],
+    );
     await page.shows("footer", "IST");
     assert.deepEqual(page.errors, []);
   });

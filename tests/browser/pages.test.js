@@ -3,7 +3,19 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import axe from "axe-core";
-import { HERE, NORTH, SOUTH, atStation, number, numbers, person, shipments, signedIn, startBrowser, startHub } from "./rig.js";
+import {
+  HERE,
+  NORTH,
+  SOUTH,
+  atStation,
+  number,
+  numbers,
+  person,
+  shipments,
+  signedIn,
+  startBrowser,
+  startHub,
+} from "./rig.js";
 
 const MARKUP = `<script>alert("x")</script>`;
 const LOOKS = {
@@ -14,11 +26,24 @@ const LOOKS = {
 };
 
 async function busyHub(context) {
-  const more = '[capacity]\ninbound = 9000\nchute = 40\n[[scanner]]\nid = "dock-gun"\nrole = "depart"\ndriver = "ssi"\nserial = "ttyMISSING"\n[alerts]\nscanner_down_s = 0\n';
+  const more =
+    '[capacity]\ninbound = 9000\nchute = 40\n[[scanner]]\nid = "dock-gun"\nrole = "depart"\ndriver = "ssi"\nserial = "ttyMISSING"\n[alerts]\nscanner_down_s = 0\n';
   const hub = await startHub(context, { more });
   const order = (words) => hub.run(...words.split(" "), "--operator", "lead");
-  hub.import("shipments", shipments({ [NORTH]: numbers(0, 38), [SOUTH]: [...numbers(38, 12), `AB${number(1).slice(2)}`], [HERE]: numbers(50, 10) }));
-  hub.import("manifest", `container,tracking_number\n${numbers(50, 10).map((parcel, index) => `IN${index < 5 ? 7 : 8},${parcel}\n`).join("")}`);
+  hub.import(
+    "shipments",
+    shipments({
+      [NORTH]: numbers(0, 38),
+      [SOUTH]: [...numbers(38, 12), `AB${number(1).slice(2)}`],
+      [HERE]: numbers(50, 10),
+    }),
+  );
+  hub.import(
+    "manifest",
+    `container,tracking_number\n${numbers(50, 10)
+      .map((parcel, index) => `IN${index < 5 ? 7 : 8},${parcel}\n`)
+      .join("")}`,
+  );
   await hub.belt("inbound", [...numbers(0, 50), number(90), "NoRead", "CP473100001DE", MARKUP]);
   await hub.belt("sorter", numbers(0, 50));
   order(`scan unload --container IN7 ${numbers(50, 4).join(" ")} ${number(91)}`);
@@ -30,7 +55,12 @@ async function busyHub(context) {
   order(`hold ${number(1)} --reason ${MARKUP}`);
   order(`exception ${number(1)} --reason ${MARKUP}`);
   order("chute DOCK-2 full");
-  hub.run("import", "sort-plan", "--dry-run", hub.write("evening.csv", `destination_hub,chute\n${NORTH},DOCK-3\n${NORTH},DOCK-1\n`));
+  hub.run(
+    "import",
+    "sort-plan",
+    "--dry-run",
+    hub.write("evening.csv", `destination_hub,chute\n${NORTH},DOCK-3\n${NORTH},DOCK-1\n`),
+  );
   return hub;
 }
 
@@ -59,13 +89,21 @@ const PATHS = {
 };
 
 async function inspect(page, name, look) {
-  if (process.env.HUBLINE_SCREENSHOTS) await page.screenshot({ path: `${process.env.HUBLINE_SCREENSHOTS}/${look}-${name}.png`, fullPage: true });
-  await page.evaluate(() => document.querySelectorAll("details").forEach((details) => Object.assign(details, { name: "", open: true })));
+  if (process.env.HUBLINE_SCREENSHOTS)
+    await page.screenshot({ path: `${process.env.HUBLINE_SCREENSHOTS}/${look}-${name}.png`, fullPage: true });
+  await page.evaluate(() =>
+    document.querySelectorAll("details").forEach((details) => Object.assign(details, { name: "", open: true })),
+  );
   await page.evaluate(axe.source);
   const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ["violations"] }));
-  const [language, overflow] = await page.evaluate(() => [document.documentElement.lang, document.documentElement.scrollWidth - innerWidth]);
+  const [language, overflow] = await page.evaluate(() => [
+    document.documentElement.lang,
+    document.documentElement.scrollWidth - innerWidth,
+  ]);
   return [
-    ...violations.filter(({ impact }) => impact !== "minor").map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`),
+    ...violations
+      .filter(({ impact }) => impact !== "minor")
+      .map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`),
     ...(overflow > 0 ? [`${overflow} px too wide`] : []),
     ...(look.includes(language) ? [] : [`in ${language}`]),
     ...page.errors.splice(0),
@@ -94,7 +132,14 @@ test("every page passes axe-core, fits its screen and shows markup as text", asy
 
       const station = await atStation(browser, hub, "JOBS", options);
       problems.push(...(await inspect(station, "jobs", look)));
-      const scans = { good: ["HLCSORT", number(20)], hold: [number(1)], doubt: [number(90)], info: ["HLCLOAD", "T42"], again: [number(3)], stop: [number(40)] };
+      const scans = {
+        good: ["HLCSORT", number(20)],
+        hold: [number(1)],
+        doubt: [number(90)],
+        info: ["HLCLOAD", "T42"],
+        again: [number(3)],
+        stop: [number(40)],
+      };
       for (const [mood, codes] of Object.entries(scans)) {
         await station.gun(...codes);
         await station.answers(mood, codes.at(-1));

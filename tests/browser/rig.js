@@ -10,10 +10,12 @@ import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
-export const BINARY = resolve(process.env.HUBLINE_BINARY ?? `${process.env.CARGO_TARGET_DIR ?? "target"}/debug/hubline`);
+export const BINARY = resolve(
+  process.env.HUBLINE_BINARY ?? `${process.env.CARGO_TARGET_DIR ?? "target"}/debug/hubline`,
+);
 export const [HERE, NORTH, SOUTH] = ["HUB-FRA-01", "HUB-BER-01", "HUB-MUC-01"];
 export const GS = "\x1d";
-const PATIENCE_MS = Number(process.env.HUBLINE_PATIENCE_MS ?? 30_000);
+const PATIENCE_MS = 30_000;
 
 /** An S10 number, with its check digit. */
 export function number(serial) {
@@ -25,7 +27,9 @@ export function number(serial) {
 export const numbers = (from, count) => Array.from({ length: count }, (_, index) => number(from + index));
 
 export function shipments(byDestination) {
-  const rows = Object.entries(byDestination).flatMap(([hub, parcels]) => parcels.map((parcel) => `${parcel},HUB-CGN-01,${hub},standard,60311,1.25\n`));
+  const rows = Object.entries(byDestination).flatMap(([hub, parcels]) =>
+    parcels.map((parcel) => `${parcel},HUB-CGN-01,${hub},standard,60311,1.25\n`),
+  );
   return `tracking_number,origin_hub,destination_hub,service_type,postcode,weight_kg\n${rows.join("")}`;
 }
 
@@ -65,11 +69,18 @@ class Program {
   }
 
   run(...words) {
-    return execFileSync(BINARY, [this.kind, ...words], { cwd: this.folder, encoding: "utf8", maxBuffer: 1 << 28 }).trim();
+    return execFileSync(BINARY, [this.kind, ...words], {
+      cwd: this.folder,
+      encoding: "utf8",
+      maxBuffer: 1 << 28,
+    }).trim();
   }
 
   json(...words) {
-    return this.run(...words, "--json").split("\n").filter(Boolean).map((line) => JSON.parse(line));
+    return this.run(...words, "--json")
+      .split("\n")
+      .filter(Boolean)
+      .map((line) => JSON.parse(line));
   }
 
   import(kind, text) {
@@ -77,7 +88,11 @@ class Program {
   }
 
   async start() {
-    this.process = spawn(BINARY, [this.kind, "run"], { cwd: this.folder, stdio: ["ignore", "ignore", "inherit"], env: { ...process.env, HUBLINE_LOG: "error" } });
+    this.process = spawn(BINARY, [this.kind, "run"], {
+      cwd: this.folder,
+      stdio: ["ignore", "ignore", "inherit"],
+      env: { ...process.env, HUBLINE_LOG: "error" },
+    });
     await eventually(200, async () => (await fetch(`${this.url}/healthz`)).status);
     return this;
   }
@@ -95,8 +110,12 @@ export async function startCloud(context) {
 /** It has the text scanners `inbound` and `sorter`, and a plan with a chute for each hub. */
 export async function startHub(context, { cloud, more = "" } = {}) {
   const [port, ...ports] = await freePorts(3);
-  const scanners = [["inbound", "arrive"], ["sorter", "sort"]].map(
-    ([id, role], index) => `[[scanner]]\nid = "${id}"\nrole = "${role}"\ndriver = "text"\nlisten = "127.0.0.1:${ports[index]}"\nreply = "{chute}\\n"\n`,
+  const scanners = [
+    ["inbound", "arrive"],
+    ["sorter", "sort"],
+  ].map(
+    ([id, role], index) =>
+      `[[scanner]]\nid = "${id}"\nrole = "${role}"\ndriver = "text"\nlisten = "127.0.0.1:${ports[index]}"\nreply = "{chute}\\n"\n`,
   );
   const config = `hub = "${HERE}"\ntime_zone = "Asia/Kolkata"\n[web]\nlisten = "127.0.0.1:${port}"\n${scanners.join("")}${more}`;
   const hub = new Program(context, "gateway", port, config + (cloud ? `[cloud]\nurl = "${cloud.url}"\n` : ""));
@@ -130,8 +149,14 @@ export async function person(browser, url, options = {}) {
   page.setDefaultTimeout(PATIENCE_MS);
   const errors = [];
   page.on("pageerror", (error) => errors.push(error.message));
-  page.on("console", (message) => message.type() === "error" && !message.text().startsWith("Failed to load") && errors.push(message.text()));
-  page.on("dialog", (dialog) => (dialog.type() === "confirm" ? dialog.accept() : errors.push(dialog.message()) && dialog.dismiss()));
+  page.on(
+    "console",
+    (message) =>
+      message.type() === "error" && !message.text().startsWith("Failed to load") && errors.push(message.text()),
+  );
+  page.on("dialog", (dialog) =>
+    dialog.type() === "confirm" ? dialog.accept() : errors.push(dialog.message()) && dialog.dismiss(),
+  );
   const shows = (selector, hasText) => page.locator(selector, { hasText }).filter({ visible: true }).first().waitFor();
 
   /** Fills in the form that has this button, and presses it. */

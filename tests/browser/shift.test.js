@@ -4,7 +4,19 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { HERE, NORTH, SOUTH, eventually, number, numbers, person, shipments, startBrowser, startCloud, startHub } from "./rig.js";
+import {
+  HERE,
+  NORTH,
+  SOUTH,
+  eventually,
+  number,
+  numbers,
+  person,
+  shipments,
+  startBrowser,
+  startCloud,
+  startHub,
+} from "./rig.js";
 
 const NOTE = `=HYPERLINK("x") <img src=x onerror=alert(1)> 'torn'`;
 
@@ -15,9 +27,15 @@ test("a whole shift is worked on the pages with the cloud down", async (context)
   const hub = await startHub(context, { cloud });
   await eventually(8, () => hub.json("status")[0].replica);
   await cloud.kill();
-  hub.import("manifest", `container,tracking_number\n${[...north, ...south, local, short].map((parcel) => `IN-7,${parcel}\n`).join("")}`);
+  hub.import(
+    "manifest",
+    `container,tracking_number\n${[...north, ...south, local, short].map((parcel) => `IN-7,${parcel}\n`).join("")}`,
+  );
   const browser = await startBrowser(context);
-  const [desk, station] = [await person(browser, hub.url), await person(browser, hub.url, { viewport: { width: 360, height: 640 } })];
+  const [desk, station] = [
+    await person(browser, hub.url),
+    await person(browser, hub.url, { viewport: { width: 360, height: 640 } }),
+  ];
 
   await context.test("the first supervisor is set up, and gives an operator a badge", async () => {
     await desk.goto("/containers");
@@ -47,6 +65,15 @@ test("a whole shift is worked on the pages with the cloud down", async (context)
     await desk.shows("#overs", stranger);
   });
 
+  await context.test("the unloading is taken up again, and is still one", async () => {
+    await station.gun("IN-7");
+    await station.shows("#container", "IN7");
+    await station.gun("HLCFINISH");
+    await station.answers("doubt", /8 parcels.*Short: 1.*Over: 1/);
+    const csv = await (await desk.request.get("/containers/IN7/findings.csv")).text();
+    assert.deepEqual(csv.trim().split("\r\n").slice(1), [`IN7,short,${short}`, `IN7,over,${stranger}`]);
+  });
+
   await context.test("a bag takes only parcels for its first one's hub", async () => {
     await station.gun("HLCBAG", "BAG-17", ...north.slice(0, 3));
     await station.shows("#container", `BAG17→ ${NORTH} · 3`);
@@ -56,26 +83,40 @@ test("a whole shift is worked on the pages with the cloud down", async (context)
     await station.answers("good", /Sealed.*3 parcels/s);
   });
 
-  await context.test("the wrong trailer refuses a parcel, and closing the right one sends its parcels off", async () => {
-    await desk.goto("/containers");
-    await desk.submit("Open", { container: "T-42", kind: "trailer", to: NORTH });
-    await station.gun("HLCLOAD", "BAG-17");
-    await station.answers("stop", "Scan the trailer first");
-    await station.gun("T-42", "BAG-17", north[3]);
-    await station.shows("#container", `T42→ ${NORTH} · 2`);
-    await station.gun(south[1]);
-    await station.answers("stop", new RegExp(`Wrong trailer.*goes to ${SOUTH}, and T42 to ${NORTH}`, "s"));
-    await station.gun("HLCFINISH");
-    await station.answers("doubt", "Send it off?");
-    assert.deepEqual(hub.events("depart"), []);
-    await sleep(800);
-    await station.gun("HLCFINISH");
-    await station.answers("good", /Departed.*4 parcels/s);
-    const departures = hub.events("depart").filter((event) => event.tracking_number);
-    assert.deepEqual(departures.map((event) => [event.tracking_number, event.operator]).sort(), north.map((parcel) => [parcel, "dock-1"]));
-    await desk.reload();
-    assert.equal(await desk.locator("#contents tbody tr").count(), 4);
-  });
+  await context.test(
+    "the wrong trailer refuses a parcel, and closing the right one sends its parcels off",
+    async () => {
+      await desk.goto("/containers");
+      await desk.submit("Open", { container: "T-42", kind: "trailer", to: NORTH });
+      await station.gun("HLCLOAD", "BAG-17");
+      await station.answers("stop", "Scan the trailer first");
+      await station.gun("T-42", "BAG-17", north[3]);
+      await station.shows("#container", `T42→ ${NORTH} · 2`);
+      await station.gun("HLCTAKEOUT", north[3]);
+      await station.answers("good", "Taken out of T42");
+      await station.gun("HLCDISPATCH", "T-42");
+      await station.answers("stop", "T42 is a trailer");
+      await station.gun(north[3]);
+      await station.answers("stop", "not delivered from here");
+      await station.gun("HLCLOAD", "T-42", north[3]);
+      await station.shows("#container", `T42→ ${NORTH} · 2`);
+      await station.gun(south[1]);
+      await station.answers("stop", new RegExp(`Wrong trailer.*goes to ${SOUTH}, and T42 to ${NORTH}`, "s"));
+      await station.gun("HLCFINISH");
+      await station.answers("doubt", "Send it off?");
+      assert.deepEqual(hub.events("depart"), []);
+      await sleep(800);
+      await station.gun("HLCFINISH");
+      await station.answers("good", /Departed.*4 parcels/s);
+      const departures = hub.events("depart").filter((event) => event.tracking_number);
+      assert.deepEqual(
+        departures.map((event) => [event.tracking_number, event.operator]).sort(),
+        north.map((parcel) => [parcel, "dock-1"]),
+      );
+      await desk.reload();
+      assert.equal(await desk.locator("#contents tbody tr").count(), 4);
+    },
+  );
 
   await context.test("a no-read is keyed in", async () => {
     await hub.belt("inbound", ["NoRead"]);
@@ -89,14 +130,22 @@ test("a whole shift is worked on the pages with the cloud down", async (context)
 
   await context.test("an exception with a photo stops the parcel until it is resolved", async () => {
     await desk.goto("/exceptions");
-    await desk.attempt("Raise an exception", { parcel: local, note: NOTE, photo: { name: "a.png", mimeType: "image/png", buffer: Buffer.from("<svg onload=alert(1)>") } });
+    await desk.attempt("Raise an exception", {
+      parcel: local,
+      note: NOTE,
+      photo: { name: "a.png", mimeType: "image/png", buffer: Buffer.from("<svg onload=alert(1)>") },
+    });
     await desk.shows(".problem", "no JPEG, PNG or WebP");
     assert.deepEqual([await desk.inputValue("[name=note]"), hub.events("raise_exception")], [NOTE, []]);
-    await desk.submit("Raise an exception", { photo: { name: "a.png", mimeType: "image/png", buffer: await station.screenshot() } });
+    await desk.submit("Raise an exception", {
+      photo: { name: "a.png", mimeType: "image/png", buffer: await station.screenshot() },
+    });
     assert.equal(await desk.textContent(".note"), NOTE);
     await eventually(360, () => desk.locator(".photos img").evaluate((image) => image.naturalWidth));
     await station.gun("HLCSORT", local);
     await station.answers("doubt", "Exception");
+    await station.gun("HLCDISPATCH", local);
+    await station.answers("stop", "has an open exception");
     await desk.submit("Resolve", { note: "Taped" });
     await station.gun("HLCDISPATCH", local);
     await station.answers("good", /Out for delivery.*60311/s);
@@ -104,7 +153,10 @@ test("a whole shift is worked on the pages with the cloud down", async (context)
 
   await context.test("an intercept is caught at the next scan", async () => {
     await desk.goto("/holds");
-    await desk.submit("Put on hold", { parcel: south[0] });
+    await desk.focus("[name=parcel]");
+    await desk.gun(south[0]);
+    await desk.submit("Put on hold", { note: "Asked by the sender" });
+    await desk.shows(".note", "Asked by the sender");
     await station.gun("HLCSORT", south[0]);
     await station.answers("hold", "Held");
     await desk.reload();
@@ -121,9 +173,15 @@ test("a whole shift is worked on the pages with the cloud down", async (context)
   });
 
   await context.test("the report and the record of activity have it all, and a note is no formula", async () => {
-    await eventually(["9", "2", "5"], async () => (await desk.goto("/report")) && desk.locator("#totals dd").allTextContents());
+    await eventually(
+      ["9", "2", "5"],
+      async () => (await desk.goto("/report")) && desk.locator("#totals dd").allTextContents(),
+    );
     await desk.shows("#orders", NOTE);
-    const [download] = await Promise.all([desk.waitForEvent("download"), desk.getByRole("link", { name: "CSV" }).click()]);
+    const [download] = await Promise.all([
+      desk.waitForEvent("download"),
+      desk.getByRole("link", { name: "CSV" }).click(),
+    ]);
     const csv = readFileSync(await download.path(), "utf8");
     assert.match(csv, /^total,[^,]+\+05:30,outbound,5,/m);
     assert.ok(csv.includes(`,${local},lead,"'${NOTE.replaceAll('"', '""')}"`), csv);

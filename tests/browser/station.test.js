@@ -3,9 +3,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { GS, NORTH, atStation, eventually, number, numbers, shipments, startBrowser, startHub } from "./rig.js";
+import { GS, NORTH, SOUTH, atStation, eventually, number, numbers, shipments, startBrowser, startHub } from "./rig.js";
 
-const SSCC = "106141412345678908";
+const [SSCC, OTHER_SSCC] = ["106141412345678908", "106141412345678915"];
 
 test("the station", async (context) => {
   const hub = await startHub(context);
@@ -14,11 +14,25 @@ test("the station", async (context) => {
   let seen = 0;
   /** The parcels that have been sorted since the last call. */
   async function hasSorted(expected) {
-    await eventually(expected, () => hub.events("sort").slice(seen).map((event) => event.tracking_number));
-    await eventually(0, () => page.evaluate(() => localStorage.length));
+    await eventually(expected, () =>
+      hub
+        .events("sort")
+        .slice(seen)
+        .map((event) => event.tracking_number),
+    );
+    await eventually(0, () =>
+      page.evaluate(() => Object.keys(localStorage).filter((key) => key.startsWith("scan-")).length),
+    );
     assert.equal(hub.events("sort").length, (seen += expected.length));
   }
-  const press = (keys) => page.evaluate((all) => all.forEach(([type, init]) => document.activeElement.dispatchEvent(new KeyboardEvent(type, { ...init, bubbles: true, cancelable: true }))), keys);
+  const press = (keys) =>
+    page.evaluate(
+      (all) =>
+        all.forEach(([type, init]) =>
+          document.activeElement.dispatchEvent(new KeyboardEvent(type, { ...init, bubbles: true, cancelable: true })),
+        ),
+      keys,
+    );
   const keysOf = (text) => [...text].map((key) => ["keydown", { key: key === "\n" ? "Enter" : key }]);
 
   await context.test("loses and merges nothing of a burst that is faster than the gateway", async () => {
@@ -59,14 +73,20 @@ test("the station", async (context) => {
     const [before, after] = ["]C110A1", `00${SSCC}`];
     await page.gun(before + GS + after);
     const alt = [..."029"].map((digit) => ["keydown", { key: digit, code: `Numpad${digit}`, altKey: true }]);
-    await press([...keysOf(before), ...alt, ["keyup", { key: "Alt" }], ...keysOf(`${after}\n`)]);
+    await press([...keysOf(before), ...alt, ["keyup", { key: "Alt" }], ...keysOf(`00${OTHER_SSCC}\n`)]);
     await page.gun(before + after);
-    await hasSorted([SSCC, SSCC, null]);
+    await hasSorted([SSCC, OTHER_SSCC, null]);
   });
 
   await context.test("reads a gun through a Russian keyboard layout", async () => {
     const russian = { C: "С", P: "З", D: "В", E: "У" };
-    await press([...[...number(123)].map((key) => ["keydown", { key: russian[key] ?? key, code: russian[key] ? `Key${key}` : `Digit${key}` }]), ...keysOf("\n")]);
+    await press([
+      ...[...number(123)].map((key) => [
+        "keydown",
+        { key: russian[key] ?? key, code: russian[key] ? `Key${key}` : `Digit${key}` },
+      ]),
+      ...keysOf("\n"),
+    ]);
     await hasSorted([number(123)]);
   });
 
@@ -100,6 +120,12 @@ test("the station", async (context) => {
     await hasSorted([number(140)]);
   });
 
+  await context.test("folds a second pull of the trigger", async () => {
+    await page.gun(number(142), number(142));
+    await page.answers("again", "DOCK-1");
+    await hasSorted([number(142)]);
+  });
+
   await context.test("shows markup as text, and does not let a good scan wipe a refusal away", async () => {
     await sleep(1600);
     await page.evaluate(() => {
@@ -117,5 +143,63 @@ test("the station", async (context) => {
     assert.ok(bad < 300 && good > 1000 && goodAt - badAt > 1400, JSON.stringify(sounds));
     await hasSorted([null, number(141)]);
     assert.deepEqual(page.errors, []);
+  });
+});
+
+test("a station that comes back from a Wi-Fi drop", async (context) => {
+  const hub = await startHub(context);
+  hub.import("shipments", shipments({ [NORTH]: numbers(0, 30), [SOUTH]: [number(200)] }));
+  const page = await atStation(await startBrowser(context), hub, "BAG");
+  const packed = (name) =>
+    hub
+      .events("pack")
+      .filter((event) => event.container === name && event.tracking_number)
+      .map((event) => event.tracking_number);
+  const open = () => hub.run("container", "open", "T1", "--kind", "trailer", "--to", NORTH);
+
+  /** Meanwhile a proxy answers for the gateway. */
+  async function offline(...codes) {
+    await page.route("/station/scan", (route) =>
+      route.fulfill({ status: 404, contentType: "text/html", body: "Not here" }),
+    );
+    await page.gun(...codes);
+    await page.shows("#waiting", String(codes.length));
+    await page.unrouteAll({ behavior: "wait" });
+    await page.locator("#waiting").waitFor({ state: "hidden" });
+  }
+
+  await context.test("puts no parcel into the bag before the one that it was meant for", async () => {
+    await offline("BAGA1", number(0), "BAGA2", number(1));
+    await page.shows("#missed", number(1));
+    assert.deepEqual([packed("BAGA1"), packed("BAGA2")], [[number(0)], []]);
+    await page.keyboard.press("F8");
+  });
+
+  await context.test("sends no trailer off until its refusals have been seen", async () => {
+    open();
+    await page.gun("HLCLOAD");
+    await offline("T1", number(200), ...numbers(10, 10));
+    await page.shows("#container", "· 10");
+    await page.shows("#missed", new RegExp(`${number(200)}Wrong trailer`));
+    await page.gun("HLCFINISH");
+    await page.answers("stop", "First go back");
+    await page.gun("HLCSEEN", "HLCFINISH");
+    await page.answers("doubt", "Send it off?");
+  });
+
+  await context.test("does not send the trailer's next load off by repeating a Finish", async () => {
+    await sleep(800);
+    await page.route(
+      "/station/scan",
+      async (route) => {
+        await route.fetch();
+        open();
+        await route.abort();
+      },
+      { times: 1 },
+    );
+    await page.gun("HLCFINISH");
+    await page.answers("good", /Departed.*10 parcels/s);
+    assert.equal(hub.json("container", "show", "T1")[0].phase, "open");
   });
 });

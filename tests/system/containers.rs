@@ -372,3 +372,29 @@ fn two_trips_of_one_trailer_and_one_bag_are_kept_apart_although_a_parcel_went_un
         (6, &json!("waiting"))
     );
 }
+
+#[test]
+fn an_unloading_that_is_taken_up_again_is_one_and_a_parcel_scanned_before_it_is_not_short() {
+    let (numbers, hub) = (numbers(5), Hub::started("B", ""));
+    hub.import("shipments", &manifest(&numbers));
+    hub.import(
+        "manifest",
+        &format!("container,tracking_number\nT1,{}\n", numbers.join("\nT1,")),
+    );
+    hub.order(&format!("scan arrive {}", numbers[0]));
+    for (round, shorts) in [(1, &numbers[2..]), (2, &numbers[3..])] {
+        hub.order(&format!("scan unload --container T1 {}", numbers[round]));
+        let report = hub.order("container close T1")["unloading"].clone();
+        let mut shorts = shorts.to_vec();
+        shorts.sort();
+        assert_eq!(
+            (&report["received"], &report["shorts"]),
+            (&json!(round), &json!(shorts))
+        );
+    }
+    assert_eq!(
+        (count(&hub, "void"), &hub.order("container list")["items"]),
+        (0, &json!(2))
+    );
+    eventually(["short T1 2"], || hub.alerts());
+}

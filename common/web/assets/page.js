@@ -1,7 +1,7 @@
 // What every page does: forms that keep what was typed when they are refused, preferences, and a gun that searches.
 
 import { post, writeCookie } from "./post.js";
-import { listenToGun } from "./wedge.js";
+import { GS, characterOf, listenToGun } from "./wedge.js";
 
 const FORM_TIMEOUT_MS = 150_000;
 const MAX_FILE_BYTES = 16 << 20;
@@ -12,8 +12,14 @@ const MAX_FILE_BYTES = 16 << 20;
  */
 function showProblem(form, text) {
   form.querySelector(".problem")?.remove();
-  const problem = Object.assign(document.createElement("p"), { className: "problem banner stop", role: "alert", textContent: text });
+  const problem = Object.assign(document.createElement("p"), {
+    className: "problem banner stop",
+    role: "alert",
+    textContent: text,
+  });
   form.append(problem);
+  // The next scan replaces what was refused.
+  if (document.activeElement instanceof HTMLInputElement) document.activeElement.select();
   problem.scrollIntoView({ block: "nearest" });
 }
 
@@ -35,7 +41,8 @@ async function send(form, button) {
   const fields = new FormData(form);
   const files = [...fields.values()].filter((value) => value instanceof File);
   if (files.some((file) => file.size > MAX_FILE_BYTES)) return document.body.dataset.tooLarge;
-  const body = files.length > 0 ? fields : new URLSearchParams([...fields].map(([name, value]) => [name, String(value)]));
+  const body =
+    files.length > 0 ? fields : new URLSearchParams([...fields].map(([name, value]) => [name, String(value)]));
   const url = button?.getAttribute("formaction") ?? form.getAttribute("action") ?? "";
   const reply = await post(url, body, FORM_TIMEOUT_MS).catch(() => undefined);
   if (reply?.status !== 200) return reply?.answer.error || document.body.dataset.noAnswer;
@@ -70,11 +77,23 @@ document.addEventListener("click", (event) => {
     location.reload();
   }
   if ("theme" in wish) {
-    const isDark = root.contains("dark") || (root.contains("auto") && matchMedia("(prefers-color-scheme: dark)").matches);
+    const isDark =
+      root.contains("dark") || (root.contains("auto") && matchMedia("(prefers-color-scheme: dark)").matches);
     const theme = isDark ? "light" : "dark";
     root.remove("auto", "light", "dark");
     root.add(theme);
     writeCookie("hubline-theme", theme);
+  }
+});
+
+// A gun in a form's field: its GS stays, and its Enter does not send a form that has more to fill in.
+document.addEventListener("keydown", (event) => {
+  const field = event.target;
+  if (!(field instanceof HTMLInputElement) || field.type !== "text") return;
+  if (characterOf(event) === GS) field.setRangeText(GS, field.selectionStart ?? 0, field.selectionEnd ?? 0, "end");
+  if (event.key === "Enter" && ["parcel", "container"].includes(field.name)) {
+    event.preventDefault();
+    field.form?.querySelector("select")?.focus();
   }
 });
 
@@ -90,6 +109,11 @@ if (notice?.lastElementChild && news) {
 
 const search = /** @type {HTMLInputElement | null} */ (document.querySelector("[role=search] input"));
 if (search) {
-  const isForAnotherField = (/** @type {Element} */ target) => target !== search && target.matches("input, select, dialog *");
-  listenToGun(search, (code) => location.assign(`/search?${new URLSearchParams({ q: code })}`), isForAnotherField);
+  const isForAnotherField = (/** @type {Element} */ target) =>
+    target !== search && target.matches("input, select, dialog *");
+  const find = async (/** @type {string} */ q) => {
+    const reply = await post("/search", new URLSearchParams({ q }), FORM_TIMEOUT_MS).catch(() => undefined);
+    location.assign(reply?.answer.go ?? "/search");
+  };
+  listenToGun(search, find, isForAnotherField);
 }

@@ -4,7 +4,10 @@ const YEAR_S = 365 * 24 * 3600;
 
 /** @param {string} name */
 export function readCookie(name) {
-  return document.cookie.split("; ").find((pair) => pair.startsWith(`${name}=`))?.slice(name.length + 1);
+  return document.cookie
+    .split("; ")
+    .find((pair) => pair.startsWith(`${name}=`))
+    ?.slice(name.length + 1);
 }
 
 /**
@@ -20,7 +23,7 @@ export function randomId() {
 }
 
 /**
- * Fails if no whole answer comes in time.
+ * Fails if no whole answer comes in time, or if it is not the gateway's: a proxy or a Wi-Fi portal may answer anything.
  * @param {string} url
  * @param {FormData | URLSearchParams | object} body Any other object goes as JSON.
  * @param {number} timeoutMs
@@ -36,6 +39,5 @@ export async function post(url, body, timeoutMs) {
     body: isForm ? body : JSON.stringify(body),
     signal: AbortSignal.timeout(timeoutMs),
   });
-  const isJson = response.headers.get("Content-Type") === "application/json";
-  return { status: response.status, answer: isJson ? await response.json() : { error: await response.text() } };
+  return { status: response.status, answer: await response.json() };
 }

@@ -1,6 +1,7 @@
 // A keyboard-wedge gun types its scans. This takes the keys wherever the focus is, and makes scans of them again.
 
-const [EOT, FS, GS, RS] = ["\x04", "\x1c", "\x1d", "\x1e"];
+export const GS = "\x1d";
+const [EOT, FS, RS] = ["\x04", "\x1c", "\x1e"];
 /** Nobody types this many keys this fast. */
 const GUN_KEYS = 4;
 const GUN_MS_A_KEY = 50;
@@ -10,15 +11,33 @@ const PAUSE_MS = 400;
 const SUFFIX_MS = 150;
 
 /** @type {Record<string, string | undefined>} */
-const WITH_CONTROL = { "]": GS, BracketRight: GS, "^": RS, Digit6: RS, "\\": FS, Backslash: FS, KeyD: EOT, KeyJ: "\n", KeyM: "\n" };
+const WITH_CONTROL = {
+  "]": GS,
+  BracketRight: GS,
+  "^": RS,
+  Digit6: RS,
+  "\\": FS,
+  Backslash: FS,
+  KeyD: EOT,
+  KeyJ: "\n",
+  KeyM: "\n",
+};
 /** @type {Record<string, string | undefined>} What a US keyboard has, without and with Shift, where a Russian one has letters. */
-const SIGNS = { BracketLeft: "[{", BracketRight: "]}", Semicolon: ";:", Quote: "'\"", Comma: ",<", Period: ".>", Backquote: "`~" };
+const SIGNS = {
+  BracketLeft: "[{",
+  BracketRight: "]}",
+  Semicolon: ";:",
+  Quote: "'\"",
+  Comma: ",<",
+  Period: ".>",
+  Backquote: "`~",
+};
 
 /**
  * A gun sends the places of keys, so under a Russian layout its letters come out Cyrillic.
  * @param {KeyboardEvent} event
  */
-function characterOf(event) {
+export function characterOf(event) {
   const { key, code } = event;
   if (event.ctrlKey && !event.getModifierState("AltGraph")) return WITH_CONTROL[key] ?? WITH_CONTROL[code];
   if (key === "Enter") return "\n";
@@ -54,7 +73,8 @@ export function listenToGun(field, onCode, leavesAlone = () => false) {
     if (at - lastKeyAt > PAUSE_MS && isGun()) end();
     if (at - lastKeyAt > PAUSE_MS || !run.text) run = { text: "", beganAt: at };
     [run.text, lastKeyAt] = [run.text + character, at];
-    if (document.activeElement === field) field.setRangeText(character, field.selectionStart ?? 0, field.selectionEnd ?? 0, "end");
+    if (document.activeElement === field)
+      field.setRangeText(character, field.selectionStart ?? 0, field.selectionEnd ?? 0, "end");
     else field.value += character;
     clearTimeout(pause);
     pause = setTimeout(() => isGun() && end(), PAUSE_MS);
@@ -83,14 +103,19 @@ export function listenToGun(field, onCode, leavesAlone = () => false) {
       add("\r", at);
       return true;
     }
-    const isForAButton = !isUnderWay && event.target !== field && /** @type {Element} */ (event.target).matches("a, button, summary");
+    const isForAButton =
+      !isUnderWay && event.target !== field && /** @type {Element} */ (event.target).matches("a, button, summary");
     if (!field.value || (isForAButton && !isGun())) return isSuffix;
     endedAt = at;
     end();
     return true;
   }
 
-  addEventListener("keydown", (event) => !leavesAlone(/** @type {Element} */ (event.target)) && take(event) && event.preventDefault(), true);
+  addEventListener(
+    "keydown",
+    (event) => !leavesAlone(/** @type {Element} */ (event.target)) && take(event) && event.preventDefault(),
+    true,
+  );
   addEventListener("keyup", (event) => {
     if (event.key !== "Alt" || !altCode) return;
     event.preventDefault();

@@ -14,14 +14,11 @@ macro_rules! assets {
     };
 }
 
+/// For every page to hold, since one that has lost the server must still show its symbols.
+pub const ICONS: &str = include_str!("../assets/icons.svg");
+
 const COMMON: &[(&str, &str)] = assets!(
-    "base.css",
-    "icon.svg",
-    "icons.svg",
-    "live.js",
-    "page.js",
-    "post.js",
-    "wedge.js"
+    "base.css", "icon.svg", "live.js", "page.js", "post.js", "wedge.js"
 );
 
 /// Serves the common files and `own` under `/assets/`.

@@ -15,7 +15,7 @@ static VIEWERS: Semaphore = Semaphore::const_new(100);
 
 /// A picture is drawn only when the connection has taken the last, so nothing queues up for a slow browser, and the server
 /// drops one that takes nothing. Each picture's id is its age in the stream, by which the page knows a late one.
-/// `None` from `draw` tells the page to load itself again.
+/// `None` from `draw` tells the page to load itself again, and ends the stream.
 pub fn stream<F>(draw: impl FnMut() -> F + Send + 'static) -> Response
 where
     F: Future<Output = Result<Option<String>>> + Send,
@@ -26,17 +26,18 @@ where
     let mut ticks = tokio::time::interval(EVERY);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let started = Instant::now();
-    let pictures = futures_util::stream::unfold(
-        (draw, ticks, seat),
-        move |(mut draw, mut ticks, seat)| async move {
+    let pictures =
+        futures_util::stream::unfold(Some((draw, ticks, seat)), move |going| async move {
+            let (mut draw, mut ticks, seat) = going?;
             ticks.tick().await;
             let event = Event::default().id(started.elapsed().as_millis().to_string());
-            let event = draw().await.map(|html| match html {
-                Some(html) => event.data(html.replace('\r', "")),
-                None => event.event("reload").data("reload"),
-            });
-            Some((event, (draw, ticks, seat)))
-        },
-    );
+            Some(match draw().await {
+                Ok(Some(html)) => (
+                    Ok(event.data(html.replace('\r', ""))),
+                    Some((draw, ticks, seat)),
+                ),
+                last => (last.map(|_| event.event("reload").data("reload")), None),
+            })
+        });
     Sse::new(pictures).into_response()
 }

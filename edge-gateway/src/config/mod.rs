@@ -18,7 +18,7 @@ use hubline_service::tls::{Certificate, TlsSection};
 use hubline_web::words::Language;
 pub use port::PortTls;
 use reqwest::Url;
-pub use scanner::{Role, Scanner, event_type_for};
+pub use scanner::{DEFAULT_REPEAT_WINDOW, Role, Scanner, event_type_for};
 use serde::Deserialize;
 pub use site::{Capacity, Line};
 

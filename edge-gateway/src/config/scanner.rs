@@ -16,7 +16,7 @@ use super::port::{self, PortTls};
 use super::section::{DriverName, Place, Section, duration, value};
 use super::text;
 
-const DEFAULT_REPEAT_WINDOW_MS: u32 = 5000;
+pub const DEFAULT_REPEAT_WINDOW: Duration = Duration::from_secs(5);
 const MAX_REPEAT_WINDOW_MS: u32 = 3_600_000;
 const MAX_ANTENNAS: usize = 64;
 
@@ -209,9 +209,8 @@ impl Scanner {
             endpoint,
             sends_epc: matches!(driver, Driver::Text(_) | Driver::Hid(_) | Driver::Mqtt(_))
                 && value(&mut section.epc) == Some(true),
-            repeat_window: Duration::from_millis(
-                repeat_window.unwrap_or(DEFAULT_REPEAT_WINDOW_MS).into(),
-            ),
+            repeat_window: repeat_window
+                .map_or(DEFAULT_REPEAT_WINDOW, |ms| Duration::from_millis(ms.into())),
             deadline: matches!(driver, Driver::Text(_))
                 .then(|| duration(&mut section.deadline_ms))
                 .flatten()

@@ -11,7 +11,7 @@ use hubline_parcel::{
 use hubline_service::orders::Signature;
 use serde::{Deserialize, Serialize};
 
-use super::reports::{Loading, Unloading, parcels_in};
+use super::reports::{Loading, Unloading, parcels_in, with_earlier_rounds};
 use super::{Desk, List, Outcome, Records, Request, joined, signed};
 use crate::floor::{Disk, Stay, Turn, last_scan};
 use crate::journal::Position;
@@ -60,7 +60,7 @@ impl Summary {
 
 fn latest_stay(disk: &Disk, name: &TrackingNumber) -> Result<Stay> {
     match disk.checkpoint.stay(name, Position::MAX)? {
-        Some(stay) => Ok(stay),
+        Some(stay) => with_earlier_rounds(disk, stay),
         None if disk.replica.manifest(name, None)?.is_some() => {
             refuse!("still-on-its-way", name)
         }
@@ -330,7 +330,19 @@ impl Request for All {
             for phase in [Phase::Departed, Phase::Unloaded, Phase::Ended] {
                 stays.extend(disk.checkpoint.latest_stays(phase, FINISHED_LISTED)?);
             }
-            Ok(List(stays.iter().map(Summary::of).collect()))
+            // A name leads only to its latest stay.
+            let mut summaries = Vec::new();
+            for stay in stays {
+                if !stay.container.phase.is_over()
+                    || disk
+                        .checkpoint
+                        .stay(&stay.name, Position::MAX)?
+                        .is_some_and(|latest| latest.first == stay.first)
+                {
+                    summaries.push(Summary::of(&with_earlier_rounds(disk, stay)?));
+                }
+            }
+            Ok(List(summaries))
         })
         .await
     }

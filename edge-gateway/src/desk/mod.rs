@@ -11,6 +11,7 @@ pub mod scans;
 pub mod search;
 pub mod station;
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,17 +19,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use hubline_drivers::Frame;
-use hubline_parcel::{Fact, TrackingNumber};
+use hubline_parcel::{Fact, Operator, TrackingNumber};
 use hubline_service::data_dir::DataDir;
 use hubline_service::orders::Signature;
 use hubline_service::process::blocking;
 use parking_lot::Mutex;
-pub use reports::Unloading;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use crate::floor::{Disk, Floor, Read, Receipt, Turn};
+use crate::floor::{Disk, Floor, Post, Read, Receipt, Turn};
 use crate::insight::alerts::Store;
 use crate::journal::{Ledger, Reader};
 use crate::words::refuse;
@@ -64,6 +64,8 @@ pub struct Desk {
     looks: Arc<Semaphore>,
     /// So that two people cannot key in one no-read.
     keying: Arc<tokio::sync::Mutex<()>>,
+    /// Each person who sorts at a station.
+    sorters: Arc<Mutex<HashMap<Operator, Post>>>,
     /// For a hasty desk, whether it has answered without the latest events.
     has_hurried: Option<Arc<AtomicBool>>,
 }
@@ -131,6 +133,7 @@ impl Desk {
             ledger: Ledger::open(data)?.into(),
             looks: Semaphore::new(LOOKS_AT_ONCE).into(),
             keying: Arc::default(),
+            sorters: Arc::default(),
             has_hurried: None,
         })
     }

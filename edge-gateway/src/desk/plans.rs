@@ -6,20 +6,21 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::Args;
-use hubline_parcel::{Chute, ChuteState, Note, SortPlan};
+use hubline_parcel::{Chute, ChuteState, Note, Postcode, SortPlan, TrackingNumber};
 use hubline_service::orders::Signature;
 use hubline_tables::{read_sort_plan, unreachable_note};
 use serde::{Deserialize, Serialize};
 
 use super::{Desk, List, Outcome, Records, Request, or_dash, signed};
-use crate::config::Chutes;
-use crate::floor::{Choice, Parcel};
+use crate::floor::Choice;
 use crate::journal::Position;
 use crate::replica::{PlanVersion, Replica};
 use crate::words::refuse;
 
 /// A good part of a shift.
 const EVENTS_TRIED: usize = 100_000;
+/// They are read from memory, and the belt waits meanwhile.
+const PARCELS_A_TURN: usize = 128;
 const MOVES_SHOWN: usize = 30;
 
 impl fmt::Display for PlanVersion {
@@ -185,19 +186,12 @@ pub struct Move {
     pub parcels: u64,
 }
 
-impl Trial {
-    fn of(Records { disk, journal, .. }: &Records, version: u32, chutes: &Chutes) -> Result<Self> {
-        let (active_version, tried) = (
-            disk.replica.active_plan()?,
-            plan_of(&disk.replica, version)?,
-        );
-        let active = active_version
-            .map(|version| plan_of(&disk.replica, version))
-            .transpose()?
-            .unwrap_or_default();
-        let mut postcodes_on_labels = HashMap::new();
-        journal.replay(
-            journal.before_last(EVENTS_TRIED)?,
+impl Records {
+    /// Those that the latest events gave a chute, each with the postcode on its label.
+    fn recent_parcels(&self) -> Result<HashMap<TrackingNumber, Option<Postcode>>> {
+        let mut parcels = HashMap::new();
+        self.journal.replay(
+            self.journal.before_last(EVENTS_TRIED)?,
             Position::MAX,
             |_, entry| {
                 if let Some(number) = entry
@@ -205,7 +199,7 @@ impl Trial {
                     .tracking_number
                     .filter(|_| entry.fact.chute.is_some())
                 {
-                    let known: &mut Option<_> = postcodes_on_labels.entry(number).or_default();
+                    let known: &mut Option<_> = parcels.entry(number).or_default();
                     *known = entry
                         .fact
                         .details
@@ -215,18 +209,64 @@ impl Trial {
                 Ok(())
             },
         )?;
+        Ok(parcels)
+    }
+}
+
+impl Trial {
+    async fn of(desk: &Desk, version: u32) -> Result<Self> {
+        let found = desk.with_records(move |records| {
+            let (replica, active_version) =
+                (&records.disk.replica, records.disk.replica.active_plan()?);
+            let (active, tried) = (
+                active_version
+                    .map(|version| plan_of(replica, version))
+                    .transpose()?,
+                plan_of(replica, version)?,
+            );
+            Ok((
+                active_version,
+                active.unwrap_or_default(),
+                unreachable_note(&tried),
+                tried,
+                records.recent_parcels()?,
+            ))
+        });
+        let (active_version, active, unreachable, tried, postcodes_on_labels) = found.await?;
+        let (config, numbers) = (
+            &desk.floor.config,
+            Vec::from_iter(postcodes_on_labels.keys().cloned()),
+        );
         let (mut by_chute, mut moves, mut without_rule) = (BTreeMap::new(), BTreeMap::new(), 0);
-        for (number, postcode) in &postcodes_on_labels {
-            let parcel = disk.find(number)?.unwrap_or_else(Parcel::placeholder);
-            let [old, new] = [&active, &tried]
-                .map(|plan| Choice::planned(plan, &parcel, postcode.as_ref(), &disk.hub, chutes));
-            without_rule += u64::from(new.reason == Some(hubline_parcel::ChuteReason::NoRule));
-            *by_chute.entry(new.chute.clone()).or_default() += 1;
-            if old.chute != new.chute {
-                *moves
-                    .entry((old.chute.clone(), new.chute.clone()))
-                    .or_default() += 1;
+        for numbers in numbers.chunks(PARCELS_A_TURN) {
+            let parcels = desk
+                .floor
+                .act(numbers, |turn| {
+                    Ok(Vec::from_iter(
+                        numbers.iter().map(|number| turn.parcel(number)),
+                    ))
+                })
+                .await
+                .0?;
+            for (number, parcel) in numbers.iter().zip(parcels) {
+                let [old, new] = [&active, &tried].map(|plan| {
+                    Choice::planned(
+                        plan,
+                        &parcel,
+                        postcodes_on_labels[number].as_ref(),
+                        &config.hub,
+                        &config.chutes,
+                    )
+                });
+                without_rule += u64::from(new.reason == Some(hubline_parcel::ChuteReason::NoRule));
+                *by_chute.entry(new.chute.clone()).or_default() += 1;
+                if old.chute != new.chute {
+                    *moves
+                        .entry((old.chute.clone(), new.chute.clone()))
+                        .or_default() += 1;
+                }
             }
+            tokio::task::yield_now().await;
         }
         let mut moves: Vec<_> = moves
             .into_iter()
@@ -245,7 +285,7 @@ impl Trial {
             without_rule,
             by_chute,
             moves,
-            unreachable: unreachable_note(&tried).trim().into(),
+            unreachable: unreachable.trim().into(),
         })
     }
 }
@@ -283,9 +323,7 @@ impl Request for Try {
     type Answer = Trial;
 
     async fn run(self, desk: &Desk) -> Result<Trial> {
-        let config = desk.floor.config.clone();
-        desk.look(move |records| Trial::of(records, self.version, &config.chutes))
-            .await
+        Trial::of(desk, self.version).await
     }
 }
 

@@ -10,7 +10,7 @@ use hubline_parcel::{
 use serde::{Deserialize, Serialize};
 
 use super::joined;
-use crate::floor::{Disk, Stay, last_scan};
+use crate::floor::{Disk, LocalStep, Stay, last_scan};
 use crate::journal::Position;
 
 const TRAILERS_EXPECTED: usize = 30;
@@ -259,6 +259,36 @@ fn still_to_unload(disk: &Disk, name: &TrackingNumber) -> Result<Option<Manifest
     Ok(None)
 }
 
+/// An unloading that was finished and taken up again is one unloading. The next trip is not, and has another manifest.
+pub fn with_earlier_rounds(disk: &Disk, mut stay: Stay) -> Result<Stay> {
+    let trip = |stay: &Stay| anyhow::Ok(manifest_for(disk, stay)?.map(|manifest| manifest.trip));
+    while matches!(stay.container.phase, Phase::Unloading | Phase::Unloaded)
+        && stay.container.trip.is_none()
+        && let Some(earlier) = disk
+            .checkpoint
+            .stay(&stay.name, Position(stay.first.0 - 1))?
+            .filter(|earlier| earlier.container.phase == Phase::Unloaded)
+    {
+        let was_for_nothing = stay.container.phase.is_over() && stay.container.contents.is_empty();
+        if !was_for_nothing
+            && trip(&stay)?.is_none_or(|own| trip(&earlier).ok().flatten() != Some(own))
+        {
+            break;
+        }
+        let mut container = Container {
+            phase: stay.container.phase,
+            ..earlier.container
+        };
+        container.contents.append(stay.container.contents);
+        stay = Stay {
+            first: earlier.first,
+            container,
+            ..stay
+        };
+    }
+    Ok(stay)
+}
+
 /// Those whose manifests have come, and they themselves not yet.
 pub fn inbound_trailers(disk: &Disk) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
@@ -310,9 +340,17 @@ impl Unloading {
                 .collect::<Result<_>>()?;
             (report.expected, report.shorts, report.overs) =
                 (expected.len(), &missing - &extra, &extra - &missing);
+            // It may have been scanned before its container was.
+            let is_loose_here = |scan: &LocalStep| {
+                !scan.event_type.leaves()
+                    && scan
+                        .rare
+                        .as_ref()
+                        .is_none_or(|rare| rare.container.is_none())
+            };
             for number in &missing {
                 if last_scan(&disk.checkpoint.steps(number)?)
-                    .is_some_and(|scan| scan.position > stay.first)
+                    .is_some_and(|scan| scan.position > stay.first || is_loose_here(scan))
                 {
                     report.shorts.remove(number);
                 }

@@ -17,6 +17,8 @@ const MAX_SHOWN: usize = 50;
 pub enum Found {
     Parcel(TrackingNumber),
     Container(TrackingNumber),
+    /// A container that has a manifest, and has not come.
+    Expected,
     /// Those that were scanned here come first, the latest at the top.
     Several {
         parcels: Vec<ParcelView>,
@@ -35,10 +37,11 @@ impl Desk {
                 if let Some(parcel) = disk.find(name)? {
                     return Ok(Found::Parcel(parcel.stands_for.unwrap_or(name.clone())));
                 }
-                if disk.checkpoint.stay(name, Position::MAX)?.is_some()
-                    || disk.replica.manifest(name, None)?.is_some()
-                {
+                if disk.checkpoint.stay(name, Position::MAX)?.is_some() {
                     return Ok(Found::Container(name.clone()));
+                }
+                if disk.replica.manifest(name, None)?.is_some() {
+                    return Ok(Found::Expected);
                 }
             }
             let Some(ending) = typed.as_ref().and_then(Ending::new) else {

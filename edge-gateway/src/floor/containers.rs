@@ -63,6 +63,18 @@ impl Turn<'_> {
         self.state.yard.get(name)
     }
 
+    /// Of one that is in use, or on its way.
+    pub fn outline_of(&self, name: &TrackingNumber) -> Option<&Outline> {
+        self.container(name)
+            .map(|own| &own.outline)
+            .or_else(|| Some(&self.manifest(name, None)?.outline))
+    }
+
+    /// The container that something is directly in.
+    pub fn place_of(&self, item: &TrackingNumber) -> Option<&TrackingNumber> {
+        self.state.yard.place_of(item)
+    }
+
     pub fn is_container(&self, name: &TrackingNumber) -> bool {
         self.container(name).is_some()
     }

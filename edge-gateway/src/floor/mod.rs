@@ -39,6 +39,7 @@ pub use read::Read;
 pub use routing::Choice;
 pub use rush::Rush;
 pub use scanning::{Decision, Post};
+pub use step::LocalStep;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 pub use turn::Turn;

@@ -18,7 +18,7 @@ use super::routing::Choice;
 use super::sorter::Sorter;
 use super::step::{LATE_AFTER, LocalStep};
 use super::turn::Turn;
-use crate::config::Scanner;
+use crate::config::{DEFAULT_REPEAT_WINDOW, Scanner};
 
 /// Bounds what a device that makes names up can make us keep.
 const MAX_UNAVAILABLE_CHUTES: usize = 10_000;
@@ -68,6 +68,14 @@ impl Post {
             sorter: None,
             unplugged_for: Duration::ZERO,
             current,
+        }
+    }
+
+    /// A sorting leaves no mark that would show the next one to be a repeat, so it takes a window.
+    pub fn for_sorting_by_hand() -> Self {
+        Self {
+            window: RepeatWindow::new(DEFAULT_REPEAT_WINDOW, false),
+            ..Self::by_hand(EventType::Sort, None)
         }
     }
 
@@ -167,6 +175,11 @@ impl Turn<'_> {
             Subject::Container(name) => Some(name),
             _ => None,
         }
+    }
+
+    pub fn scan_by_hand(&mut self, read: &Read, post: &mut Post, signed: &Fact) -> Decision {
+        post.window.advance(self.tail.clock);
+        self.scan(read, post, signed)
     }
 
     /// `signed` says where the scan was made, when and by whom.

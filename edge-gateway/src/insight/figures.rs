@@ -139,20 +139,13 @@ impl Insight {
         );
         let totals = |topic, period: &Period| self.tally.lock().totals(topic, MINUTE_S, period);
 
-        // Time before a first start was not idle time.
-        let started_s = now_s - self.floor.journal.elapsed().as_secs() as i64;
-        let is_first_run = totals(
-            Topic::Device,
-            &(lately.start..started_s - started_s % MINUTE_S),
-        )?
-        .is_empty();
-        let seconds = (now_s
-            - if is_first_run {
-                lately.start.max(started_s)
-            } else {
-                lately.start
-            })
-        .max(SHORTEST_RATE_S);
+        // The time before a hub's first start was not idle time.
+        let started_s = if self.streams().len() == 1 {
+            now_s - self.floor.journal.elapsed().as_secs() as i64
+        } else {
+            lately.start
+        };
+        let seconds = (now_s - lately.start.max(started_s)).max(SHORTEST_RATE_S);
         let load = |name: &str, count: Option<&Count>, capacity| Load {
             name: name.into(),
             amount: count.map_or(0, |count| count.scans * HOUR_S as u64 / seconds as u64),

@@ -1,6 +1,4 @@
-//! Photos of exceptions. One may show an address, so they stay at this hub, and not for ever.
-
-use std::time::Duration;
+//! Photos of exceptions. One may show an address, so they stay at this hub, for as long as its reports.
 
 use anyhow::Result;
 use hubline_parcel::{Operator, Timestamp, TrackingNumber};
@@ -17,7 +15,6 @@ pub const FORMAT: Format = Format {
     migrations: &[include_str!("photos.sql")],
 };
 
-const KEPT_FOR: Duration = Duration::from_hours(90 * 24);
 /// Browsers show these, and none can hold a script.
 const MEDIA_TYPES: [&str; 3] = ["image/jpeg", "image/png", "image/webp"];
 
@@ -54,7 +51,6 @@ impl Photos {
         else {
             refuse!("not-a-photo");
         };
-        self.forget_old()?;
         if free_bytes(&self.data).is_some_and(|free| free >> 20 < min_free_mib.into()) {
             refuse!("no-room-for-photo");
         }
@@ -71,17 +67,17 @@ impl Photos {
         Ok(())
     }
 
-    pub fn forget_old(&self) -> Result<()> {
-        self.connection.execute(
-            "DELETE FROM photo WHERE at_us < ?1",
-            [(now() - KEPT_FOR).as_micros()],
-        )?;
+    pub fn forget_before(&self, time: Timestamp) -> Result<()> {
+        self.connection
+            .execute("DELETE FROM photo WHERE at_us < ?1", [time.as_micros()])?;
         Ok(())
     }
 
     /// Oldest first.
     pub fn of(&self, number: &TrackingNumber) -> Result<Vec<Photo>> {
-        let mut select = self.connection.prepare_cached("SELECT id, at_us, who FROM photo WHERE tracking_number = ?1 AND at_us >= ?2 ORDER BY id")?;
+        let mut select = self.connection.prepare_cached(
+            "SELECT id, at_us, who FROM photo WHERE tracking_number = ?1 ORDER BY id",
+        )?;
         let photo = |row: &rusqlite::Row<'_>| {
             Ok(Photo {
                 id: row.get(0)?,
@@ -89,9 +85,7 @@ impl Photos {
                 who: row.get(2)?,
             })
         };
-        select
-            .query_and_then((number.as_str(), (now() - KEPT_FOR).as_micros()), photo)?
-            .collect()
+        select.query_and_then([number.as_str()], photo)?.collect()
     }
 
     /// With its media type.

@@ -25,6 +25,8 @@ pub struct Door {
     pub cookie_name: String,
     by_address: Throttle,
     by_name: Throttle,
+    /// Codes that name no parcel, from someone who is signed in. Bags and product codes count too, so it is wide.
+    by_operator: Throttle,
 }
 
 impl Door {
@@ -34,6 +36,7 @@ impl Door {
             cookie_name: format!("hubline-session-{:08x}", u32::from_be_bytes([a, b, c, d])),
             by_address: Throttle::new(20, Duration::from_secs(6)),
             by_name: Throttle::new(5, Duration::from_secs(30)),
+            by_operator: Throttle::new(300, Duration::from_secs(1)),
         }
     }
 }
@@ -66,6 +69,16 @@ impl Ui {
             .filter(|_| found.is_some())
             .for_each(|(throttle, key)| throttle.refund(key));
         Ok(found)
+    }
+
+    pub fn may_guess(&self) -> bool {
+        self.user.as_ref().is_some_and(|user| {
+            self.site
+                .door
+                .by_operator
+                .charge(user.name.as_str(), Instant::now())
+                .is_ok()
+        })
     }
 
     pub async fn account_with_password(&self, name: &str, given: &str) -> Result<Account, Failure> {

@@ -24,7 +24,7 @@ use crate::staff::Right;
 /// What a screen holds. Where there are more, those that most need a look are shown.
 const ROWS: usize = 5;
 const ALERTS: usize = 3;
-const CHUTES: usize = 2 * ROWS;
+const SHORT_NAME: usize = 8;
 const NEAR_PERCENT: u64 = 90;
 const X_STEPS: i64 = 4;
 
@@ -195,9 +195,16 @@ impl Board {
     }
 
     fn chutes(&self) -> Shown<'_, (Load, ChuteState)> {
-        most_pressing(&self.figures.chutes, CHUTES, |(load, state)| {
-            (*state != ChuteState::Open, load.amount)
-        })
+        let fit_side_by_side = self
+            .figures
+            .chutes
+            .iter()
+            .all(|(load, _)| load.name.chars().count() <= SHORT_NAME);
+        most_pressing(
+            &self.figures.chutes,
+            if fit_side_by_side { 2 * ROWS } else { ROWS },
+            |(load, state)| (*state != ChuteState::Open, load.amount),
+        )
     }
 
     fn chute_fill(&self, load: &Load) -> u64 {

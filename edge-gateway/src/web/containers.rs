@@ -97,6 +97,7 @@ pub fn routes() -> Routes {
         .route("/containers", get(list))
         .route("/containers/{name}", get(page))
         .route("/containers/{name}/manifest.csv", get(manifest))
+        .route("/containers/{name}/findings.csv", get(findings))
 }
 
 async fn list(ui: Ui) -> Page {
@@ -184,6 +185,34 @@ async fn manifest(ui: Ui, Path(container): Path<String>) -> Result<Response, Fai
     Ok(spreadsheet::download(
         &format!("manifest-{}.csv", manifest.container),
         [header].into_iter().chain(rows),
+    )?)
+}
+
+async fn findings(ui: Ui, Path(container): Path<String>) -> Result<Response, Failure> {
+    let view = Show { container }.run(&ui.desk).await?;
+    let (name, report) = (
+        view.summary.container,
+        view.unloading.ok_or_else(Failure::not_found)?,
+    );
+    let mut rows = vec![
+        ["container", "finding", "tracking_number"]
+            .map(String::from)
+            .into(),
+    ];
+    for (finding, numbers) in [
+        ("short", report.shorts),
+        ("over", report.overs),
+        ("missort", report.missorts),
+    ] {
+        rows.extend(
+            numbers
+                .iter()
+                .map(|number| vec![name.to_string(), finding.into(), number.to_string()]),
+        );
+    }
+    Ok(spreadsheet::download(
+        &format!("over-and-short-{name}.csv"),
+        rows,
     )?)
 }
 

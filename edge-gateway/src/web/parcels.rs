@@ -7,17 +7,18 @@ use axum::extract::{Path, Query};
 use axum::http::header;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
-use hubline_parcel::{EventType, ExceptionKind, Fact, Measures, Order};
+use hubline_parcel::{EventType, ExceptionKind, Fact, Measures, Order, TrackingNumber};
 use serde::Deserialize;
 
-use super::actions::{Call, Outcome};
+use super::actions::{Call, Done, Form, Outcome};
 use super::ui::{Tag, Ui};
 use super::{Failure, Page, Routes, render};
 use crate::desk::parcels::{Give, OwnEvent, ParcelView, Relabel, Void};
 use crate::desk::search::Found;
 use crate::desk::{Request, joined};
+use crate::staff::looks_like_a_badge;
 use crate::staff::photos::Photo;
-use crate::words::{Refused, refuse};
+use crate::words::{Refused, phrase, refuse};
 
 #[derive(Template)]
 #[template(path = "search.html")]
@@ -109,7 +110,7 @@ impl Ui {
 
 pub fn routes() -> Routes {
     Router::new()
-        .route("/search", get(search))
+        .route("/search", get(search).post(find))
         .route("/parcels/{number}", get(page))
         .route("/photos/{id}", get(photo))
 }
@@ -120,6 +121,20 @@ struct Question {
     q: String,
 }
 
+/// For what a gun has typed. An address of the browser's must hold no badge, and no 2D label with someone's street.
+async fn find(ui: Ui, Form(form): Form) -> Done {
+    let text = form.text("q");
+    Done::at(
+        match (ui.desk.search(text).await, text.parse::<TrackingNumber>()) {
+            _ if looks_like_a_badge(text) => "/station".into(),
+            (Ok(Found::Parcel(number)), _) => format!("/parcels/{number}"),
+            (Ok(Found::Container(name)), _) => format!("/containers/{name}"),
+            (_, Ok(typed)) => format!("/search?q={typed}"),
+            _ => "/search?q=%3F".into(),
+        },
+    )
+}
+
 async fn search(ui: Ui, Query(Question { q: text }): Query<Question>) -> Result<Response, Failure> {
     let (parcels, in_all, advice) = match ui.desk.search(&text).await {
         Ok(Found::Parcel(number)) => {
@@ -128,6 +143,11 @@ async fn search(ui: Ui, Query(Question { q: text }): Query<Question>) -> Result<
         Ok(Found::Container(name)) => {
             return Ok(Redirect::to(&format!("/containers/{name}")).into_response());
         }
+        Ok(Found::Expected) => (
+            Vec::new(),
+            0,
+            Some(ui.sentence(&phrase!("still-on-its-way", name = &text))),
+        ),
         Ok(Found::Several { parcels, in_all }) => (parcels, in_all, None),
         Err(cause) => (
             Vec::new(),

@@ -7,15 +7,15 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use hubline_parcel::TrackingNumber;
+use hubline_parcel::{Operator, TrackingNumber};
 use hubline_service::orders::Signature;
 use hubline_web::barcode;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::ui::{Anyone, Ui};
 use super::{Failure, Page, Routes, render};
 use crate::desk::station::{Chosen, Entry, Job, Mood, Screen};
-use crate::staff::{Right, looks_like_a_badge};
+use crate::staff::{Account, Right, User, looks_like_a_badge};
 use crate::words::phrase;
 
 /// The longest label fits, with every byte escaped.
@@ -79,8 +79,7 @@ pub fn routes() -> Routes {
     Router::new()
         .route("/station", get(page))
         .route("/station/cards", get(async |ui| render(Cards { ui })))
-        .route("/station/scan", post(scan))
-        .route("/station/finish", post(finish))
+        .route("/station/scan", post(enter))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
 }
 
@@ -89,122 +88,113 @@ async fn page(Extension(ui): Anyone) -> Page {
     render(Station { ui })
 }
 
-fn sound<T>(body: Result<Json<T>, JsonRejection>) -> Result<T, Failure> {
-    body.map(|Json(body)| body)
-        .map_err(|refusal| Failure::new(refusal.status(), phrase!("station-bad-scan")))
+/// Any code but a parcel's may be a badge, which must never reach the journal.
+async fn badge_holder(ui: &Ui, code: &str) -> Result<Option<Account>, Failure> {
+    let (own, is_signed_in) = (code.to_owned(), ui.has(Right::Handle));
+    let holder = ui.site.run(move |site| site.staff.lock().with_badge(&own));
+    if !is_signed_in {
+        return ui.try_secret(None, holder).await;
+    }
+    let is_a_parcel = ui
+        .config()
+        .labels
+        .read(code.trim().as_bytes())
+        .number
+        .is_some();
+    Ok(
+        if looks_like_a_badge(code) || (!is_a_parcel && ui.may_guess()) {
+            holder.await?
+        } else {
+            None
+        },
+    )
 }
 
-/// Any code may be a badge, which must never reach the journal.
-async fn scan(
+async fn enter(
     Extension(ui): Anyone,
     entry: Result<Json<Entry<Option<Job>>>, JsonRejection>,
 ) -> Result<Response, Failure> {
-    let entry = sound(entry)?;
-    let code = entry.code.clone();
-    let holder = ui.site.run(move |site| site.staff.lock().with_badge(&code));
-    let holder = if ui.has(Right::Handle) {
-        holder.await?
-    } else {
-        ui.try_secret(None, holder).await?
-    };
-    if let Some(account) = holder {
-        let welcome = told(
-            &ui,
-            Screen::new(
-                Mood::Info,
-                phrase!("station-welcome", name = &account.name),
-                entry.container,
-            ),
-            &account.name,
-        );
-        return Ok((ui.switch_to(Some(account), true).await?, welcome).into_response());
-    }
-    let is_a_badge = looks_like_a_badge(&entry.code);
-    let Ok(user) = ui.require(Right::Handle) else {
-        return Err(Failure::new(
-            StatusCode::UNAUTHORIZED,
-            phrase!(if is_a_badge {
-                "station-unknown-badge"
-            } else {
-                "station-badge-first"
-            }),
-        ));
-    };
-    let Entry {
+    let bad_scan = |status| Failure::new(status, phrase!("station-bad-scan"));
+    let Json(Entry {
         id,
         job,
         container,
         code,
         waited_ms,
-    } = entry;
+    }) = entry.map_err(|refusal| bad_scan(refusal.status()))?;
+    if let Some(code) = &code
+        && let Some(account) = badge_holder(&ui, code).await?
+    {
+        let welcome = told(
+            &ui,
+            Screen::new(
+                Mood::Info,
+                phrase!("station-welcome", name = &account.name),
+                container,
+            ),
+            &account.name,
+        );
+        return Ok((ui.switch_to(Some(account), true).await?, welcome).into_response());
+    }
+    let signed_out = |id| Failure::new(StatusCode::UNAUTHORIZED, phrase!(id));
+    // Somebody else is at the station now.
+    if code.as_deref().is_some_and(looks_like_a_badge) {
+        ui.switch_to(None, true).await?;
+        return Err(signed_out("station-unknown-badge"));
+    }
+    let User { name, .. } = ui
+        .require(Right::Handle)
+        .map_err(|_| signed_out("station-badge-first"))?;
     let screen = match job {
-        _ if is_a_badge => Screen::new(Mood::Stop, phrase!("station-unknown-badge"), container),
-        _ if !ID_BYTES.contains(&id.len()) => {
-            return Err(Failure::new(
-                StatusCode::BAD_REQUEST,
-                phrase!("station-bad-scan"),
-            ));
-        }
+        _ if !ID_BYTES.contains(&id.len()) => return Err(bad_scan(StatusCode::BAD_REQUEST)),
         None => Screen::new(Mood::Stop, phrase!("station-job-first"), None),
+        // A task of its own, so that a Wi-Fi drop cannot stop a closing half way.
         Some(job) => {
-            ui.site
-                .desk
-                .scan_at_station(
-                    Entry {
-                        id,
-                        job,
-                        container,
-                        code,
-                        waited_ms,
-                    },
-                    &Signature {
-                        operator: user.name.clone(),
-                        reason: None,
-                    },
-                )
-                .await?
+            tokio::spawn(carry_out(
+                ui.clone(),
+                Entry {
+                    id,
+                    job,
+                    container,
+                    code,
+                    waited_ms,
+                },
+                name.clone(),
+            ))
+            .await??
         }
     };
-    Ok(told(&ui, screen, &user.name).into_response())
+    Ok(told(&ui, screen, name).into_response())
 }
 
-#[derive(Deserialize)]
-struct Finish {
-    job: Job,
-    container: Option<Chosen>,
-}
-
-async fn finish(ui: Ui, body: Result<Json<Finish>, JsonRejection>) -> Result<Json<Told>, Failure> {
-    let (operator, Finish { job, container }) =
-        (ui.require(Right::Handle)?.name.clone(), sound(body)?);
-    let screen = ui
+async fn carry_out(ui: Ui, entry: Entry, operator: Operator) -> anyhow::Result<Screen> {
+    let action = entry.code.is_none().then_some(if entry.job == Job::Bag {
+        "seal-container"
+    } else {
+        "close-container"
+    });
+    let (screen, is_new) = ui
         .site
         .desk
-        .finish_at_station(
-            job,
-            container,
+        .enter_at_station(
+            entry,
             Signature {
                 operator: operator.clone(),
                 reason: None,
             },
         )
         .await?;
-    if let Some(name) = screen.number.clone() {
-        let (who, action) = (
-            operator.clone(),
-            if job == Job::Bag {
-                "seal-container"
-            } else {
-                "close-container"
-            },
-        );
-        ui.site
+    if let Some((action, name)) = action.zip(screen.number.clone()).filter(|_| is_new)
+        && let Err(cause) = ui
+            .site
             .run(move |site| {
                 site.staff
                     .lock()
-                    .record(who.as_str(), action, name.as_str(), "")
+                    .record(operator.as_str(), action, name.as_str(), "")
             })
-            .await?;
+            .await
+    {
+        tracing::warn!("{action} is in the journal, but not in the record of activity: {cause:#}");
     }
-    Ok(told(&ui, screen, operator))
+    Ok(screen)
 }

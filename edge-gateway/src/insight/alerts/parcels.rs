@@ -1,6 +1,6 @@
 //! Parcels that need someone. The checkpoint names the suspects, and the replica may clear them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use hubline_parcel::{Catch, EventType, Phase, TrackingNumber};
@@ -8,7 +8,8 @@ use hubline_service::process::Shutdown;
 
 use super::{Finding, Kind};
 use crate::config::Limits;
-use crate::desk::{Records, Unloading};
+use crate::desk::Records;
+use crate::desk::reports::{Unloading, with_earlier_rounds};
 use crate::floor::{Disk, Parcel, last_scan};
 use crate::journal::Position;
 use crate::words::phrase;
@@ -137,12 +138,16 @@ pub fn amiss(Records { disk, alerts, .. }: &Records, shutdown: &Shutdown) -> Res
             }
         }
     }
+    let mut unloadings = BTreeSet::new();
     for stay in disk
         .checkpoint
         .latest_stays(Phase::Unloaded, UNLOADINGS_CHECKED)?
     {
         ensure!(!shutdown.is_cancelled(), "stopping");
-        if stay.last <= alerts.dismissed_through(Kind::Short, stay.name.as_str())? {
+        let stay = with_earlier_rounds(disk, stay)?;
+        if !unloadings.insert(stay.first)
+            || stay.last <= alerts.dismissed_through(Kind::Short, stay.name.as_str())?
+        {
             continue;
         }
         for number in Unloading::shorts(disk, &stay)? {

@@ -39,7 +39,7 @@ impl Chutes {
             return;
         };
         let parcel = self.names.hasher().hash_one(number);
-        match fact.chute.as_ref().filter(|_| {
+        match super::chute_taken(fact).filter(|_| {
             (is_sorting || fact.event_type == EventType::Divert) && self.names.len() < MAX_WAITING
         }) {
             None => _ = self.parcels.remove(&parcel),

@@ -65,6 +65,13 @@ impl std::iter::Sum for Count {
     }
 }
 
+/// With no sort plan, a person goes by the parcel's destination, and not to the reject chute.
+pub fn chute_taken(fact: &Fact) -> Option<&Chute> {
+    fact.chute
+        .as_ref()
+        .filter(|_| fact.plan_version.is_some() || fact.operator.is_none())
+}
+
 /// Of a run of events.
 pub struct Counter<'a> {
     insight: &'a Insight,
@@ -152,7 +159,11 @@ impl<'a> Counter<'a> {
                 }
             };
         // A no-read has been counted where it passed. Keying it in is only somebody's work.
-        let is_passage = is_scan && fact.annex().corrects.is_none() && !fact.test;
+        // And a person who gets a no-read just scans again.
+        let is_passage = is_scan
+            && fact.annex().corrects.is_none()
+            && !(is_no_read && fact.operator.is_some())
+            && !fact.test;
         let is_sorted = is_passage && self.is_sorting(&fact);
         let planned = fact.annex().planned_chute.as_ref().or(fact.chute.as_ref());
         let direction = match fact.plan_version.zip(planned).filter(|_| is_sorted) {
@@ -199,8 +210,9 @@ impl<'a> Counter<'a> {
                 .filter(|verdict| *verdict == Verdict::Gap)
                 .map(Verdict::as_str),
         };
-        // What a closing sends off was scanned when it was loaded.
-        let is_own_scan = is_scan && !(fact.event_type.leaves() && fact.container.is_some());
+        // What a person's closing sends off was scanned when it was loaded.
+        let is_own_scan = is_scan
+            && !(fact.event_type == Depart && fact.container.is_some() && fact.operator.is_some());
         for (topic, name) in [
             (
                 Topic::Device,
@@ -211,7 +223,7 @@ impl<'a> Counter<'a> {
             ),
             (
                 Topic::Chute,
-                fact.chute.as_ref().filter(|_| is_sorted).map(Chute::as_str),
+                chute_taken(&fact).filter(|_| is_sorted).map(Chute::as_str),
             ),
             (Topic::Direction, direction.as_ref().map(HubCode::as_str)),
             (

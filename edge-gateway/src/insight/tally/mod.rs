@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use compact_str::CompactString;
-pub use counting::{Count, Directions, Flow, Topic};
+pub use counting::{Count, Directions, Flow, Topic, chute_taken};
+use hubline_parcel::Timestamp;
 use hubline_service::process::{Shutdown, Trouble};
 pub use store::{FORMAT, MINUTE_S, QUARTER_S, Tally};
 
@@ -19,6 +20,7 @@ use self::counting::Counter;
 use super::Insight;
 use crate::floor::{Rush, yield_to_the_belt};
 use crate::journal::{Position, Reader, Stream};
+use crate::staff::photos::Photos;
 
 const NAP: Duration = Duration::from_millis(100);
 const COUNT_EVERY: Duration = Duration::from_millis(500);
@@ -129,7 +131,9 @@ impl<'a> Follower<'a> {
             };
             if tidied_at.elapsed() >= TIDY_EVERY {
                 tidied_at = Instant::now();
-                self.tally.tidy()?;
+                let kept_from =
+                    Timestamp::from_micros(self.tally.tidy()?.saturating_mul(1_000_000));
+                Photos::open(&self.insight.data)?.forget_before(kept_from)?;
             }
             trouble.clear();
             while (is_whole || is_rushed)

@@ -21,7 +21,8 @@ pub const MINUTE_S: i64 = 60;
 /// Every time zone's day begins on one.
 pub const QUARTER_S: i64 = 900;
 const MINUTES_KEPT_S: i64 = 2 * 3600;
-const QUARTERS_KEPT_S: i64 = 92 * 24 * 3600;
+/// Days that had any work. Counting them by the clock would let a wrong one erase them all.
+const DAYS_KEPT: u32 = 92;
 
 pub struct Tally(Connection);
 
@@ -97,17 +98,25 @@ impl Tally {
         Ok(transaction.commit()?)
     }
 
-    pub(super) fn tidy(&self) -> Result<()> {
-        let now = second_of(hubline_service::now());
+    /// Returns the second before which nothing is kept.
+    pub(super) fn tidy(&self) -> Result<i64> {
+        let oldest = "SELECT coalesce((SELECT DISTINCT start_s / 86400 * 86400 AS day FROM count
+                                       WHERE span_s = ?1 AND topic = ?2 ORDER BY day DESC LIMIT 1 OFFSET ?3), 0)";
+        let kept_from: i64 = self.0.query_row(
+            oldest,
+            (QUARTER_S, Topic::Flow as u32, DAYS_KEPT - 1),
+            |row| row.get(0),
+        )?;
         let delete =
             "DELETE FROM count WHERE span_s = ?1 AND topic IN (1, 2, 3, 4, 5, 6) AND start_s < ?2";
-        self.0.execute(delete, (MINUTE_S, now - MINUTES_KEPT_S))?;
-        self.0.execute(delete, (QUARTER_S, now - QUARTERS_KEPT_S))?;
         self.0.execute(
-            "DELETE FROM parcel_order WHERE at_s < ?1",
-            [now - QUARTERS_KEPT_S],
+            delete,
+            (MINUTE_S, second_of(hubline_service::now()) - MINUTES_KEPT_S),
         )?;
-        Ok(())
+        self.0.execute(delete, (QUARTER_S, kept_from))?;
+        self.0
+            .execute("DELETE FROM parcel_order WHERE at_s < ?1", [kept_from])?;
+        Ok(kept_from)
     }
 
     /// By name, over the spans that begin in the period.
@@ -176,5 +185,27 @@ impl Tally {
         select
             .query_and_then((device.as_str(), limit), |row| Ok(row.get(0)?))?
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_92_working_days_are_kept_whatever_the_clock_says() {
+        let folder = tempfile::tempdir().unwrap();
+        let tally = Tally::open(&DataDir::create(folder.path()).unwrap()).unwrap();
+        let every_other_day_since_1970 = "WITH day(number) AS (SELECT 0 UNION SELECT number + 2 FROM day LIMIT 100)
+                                          INSERT INTO count SELECT 900, 1, number * 86400 + 900, 'inbound', 1, 0 FROM day";
+        tally.0.execute(every_other_day_since_1970, []).unwrap();
+        assert_eq!(tally.tidy().unwrap(), 16 * 86_400);
+        assert_eq!(
+            tally
+                .totals(Topic::Flow, QUARTER_S, &(0..i64::MAX))
+                .unwrap()["inbound"]
+                .scans,
+            92
+        );
     }
 }
