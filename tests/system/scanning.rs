@@ -246,8 +246,7 @@ fn a_clean_stop_answers_every_scan_that_it_records() {
             hub.signal(rustix::process::Signal::TERM);
         }
     });
-    eventually(false, || hub.status()["running"].clone());
-    hub.kill();
-    assert!(replies.len() < 100_000 && hub.log().contains("stopped"));
+    eventually(true, || hub.log().contains("stopped"));
+    assert!(replies.len() < 100_000);
     assert_eq!(hub.events().len(), replies.len());
 }
