@@ -2,6 +2,7 @@
 
 #[cfg(all(feature = "gateway", feature = "cloud", feature = "sim"))]
 mod demo;
+mod help;
 mod label;
 #[cfg(all(feature = "gateway", feature = "sim"))]
 mod sim;
@@ -10,11 +11,11 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// The scan system of a parcel network
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "hubline", version)]
 enum Command {
     /// Run a cloud, two hubs and simulated conveyors on this machine
     #[cfg(all(feature = "gateway", feature = "cloud", feature = "sim"))]
@@ -30,6 +31,10 @@ enum Command {
     /// Play a hub's scanners on this machine. Its gateway records their scans as real ones
     #[cfg(all(feature = "gateway", feature = "sim"))]
     Sim(sim::Sim),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man { folder: std::path::PathBuf },
 }
 
 impl Command {
@@ -44,6 +49,8 @@ impl Command {
             Self::Cloud(cli) => cli.run().await,
             #[cfg(all(feature = "gateway", feature = "sim"))]
             Self::Sim(sim) => sim.run().await,
+            Self::Completions { shell } => help::completions(Self::command(), shell),
+            Self::Man { folder } => help::man_pages(Self::command(), &folder),
         }
     }
 }

@@ -1,17 +1,21 @@
 //! `hubline sim`: plays the devices of a hub's configuration against its gateway.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use hubline_drivers::Driver;
 use hubline_drivers::transport::Tls;
+use hubline_gateway::cli::CONFIG_FILE;
 use hubline_gateway::{Config, PortTls, Scanner};
+use hubline_service::config::locate;
 use hubline_service::data_dir::DataDir;
+use hubline_service::output::{Lines, plain, tell_failure};
 use hubline_service::process::shutdown_on_signal;
 use hubline_service::tls::pinned_client;
-use hubline_sim::{Device, Fault, Faults, Label, Model, Pass, Payload};
+use hubline_service::told;
+use hubline_sim::{Device, Fault, Faults, Label, Model, Pass, Payload, Recording};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -24,9 +28,15 @@ pub struct Sim {
     /// What each scanner reads [default: made-up parcels]
     #[arg(value_name = "CODE")]
     codes: Vec<String>,
-    /// The hub's configuration
-    #[arg(long, value_name = "FILE", default_value = "hub.toml")]
-    config: PathBuf,
+    /// The hub's configuration [default: hub.toml, or else /etc/hubline/hub.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Play a recording of `hubline gateway tap` on one scanner
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["codes", "count", "rate", "faults", "seed"])]
+    replay: Option<PathBuf>,
+    /// Print each answer as a line of JSON
+    #[arg(long)]
+    json: bool,
     /// Play only these scanners [default: all]
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     scanner: Vec<String>,
@@ -78,7 +88,43 @@ pub fn model(config: &Config, scanner: &Scanner) -> Result<Model> {
 
 impl Sim {
     pub async fn run(self) -> Result<()> {
-        let models = self.models(&Config::load(&self.config)?)?;
+        let json = self.json;
+        self.play_all()
+            .await
+            .inspect_err(|cause| tell_failure(json, cause))
+    }
+
+    async fn replay(&self, recording: Recording, models: Vec<Model>) -> Result<()> {
+        let Ok([model]) = <[Model; 1]>::try_from(models) else {
+            bail!("a recording is of one scanner; name it with --scanner");
+        };
+        let name = model.name.clone();
+        if matches!(model.driver, Driver::Text(_) | Driver::Ssi) {
+            let replied =
+                |bytes: &[u8]| print(&name, "", &bytes.escape_ascii().to_string(), self.json);
+            return recording.play_bytes(&model, replied).await;
+        }
+        play(
+            Device::new(model, Faults::none()).await?,
+            name,
+            recording.codes(),
+            self.json,
+        )
+        .await
+    }
+
+    async fn play_all(self) -> Result<()> {
+        let models = self.models(&Config::load(&locate(self.config.as_deref(), CONFIG_FILE))?)?;
+        if let Some(path) = &self.replay {
+            let (stop, replaying) = (
+                shutdown_on_signal()?,
+                self.replay(Recording::read(path)?, models),
+            );
+            return stop
+                .run_until_cancelled(replaying)
+                .await
+                .context("stopped before the recording's end")?;
+        }
         let seed = self
             .seed
             .unwrap_or_else(|| u32::from_le_bytes(hubline_service::secret::random()).into());
@@ -113,12 +159,10 @@ impl Sim {
                 .clone()
                 .into_iter()
                 .chain(made_up.map(move |index| label(seed, index).scanned));
-            playing.spawn(play(
-                device,
-                name,
-                codes,
-                Duration::from_secs(1) / self.rate,
-            ));
+            let interval = Duration::from_secs(1) / self.rate;
+            let times =
+                std::iter::successors(Some(Duration::ZERO), move |due| Some(*due + interval));
+            playing.spawn(play(device, name, times.zip(codes), self.json));
         }
         let all_done = async {
             while let Some(outcome) = playing.join_next().await {
@@ -132,22 +176,14 @@ impl Sim {
     }
 
     fn models(&self, config: &Config) -> Result<Vec<Model>> {
-        let (file, ids) = (
-            self.config.display(),
-            config
-                .scanners
-                .iter()
-                .map(|scanner| scanner.id.as_str())
-                .collect::<Vec<_>>(),
+        ensure!(
+            !config.scanners.is_empty(),
+            "{} has no [[scanner]] to play",
+            config.path.display()
         );
-        ensure!(!ids.is_empty(), "{file} has no [[scanner]] to play");
-        for id in &self.scanner {
-            ensure!(
-                ids.contains(&id.as_str()),
-                "{file} has no scanner {id:?}; it has {}",
-                ids.join(", ")
-            );
-        }
+        self.scanner
+            .iter()
+            .try_for_each(|id| config.scanner(id).map(drop))?;
         let is_chosen = |scanner: &&Scanner| {
             self.scanner.is_empty() || self.scanner.iter().any(|id| id == scanner.id.as_str())
         };
@@ -168,33 +204,31 @@ impl Sim {
     }
 }
 
+/// With nobody reading, as in `hubline sim | head`, the scans still go through.
+fn print(scanner: &str, code: &str, answer: &str, json: bool) {
+    let told = told!({ "scanner": scanner, "code": code, "answer": answer }, "{scanner}\t{}\t{}", code.escape_debug(), plain(answer));
+    Lines::stdout().item(&told, json).ok();
+}
+
+/// Each code comes with its time from the start.
 async fn play(
     device: Device,
     name: String,
-    codes: impl Iterator<Item = String> + Send,
-    interval: Duration,
+    codes: impl Iterator<Item = (Duration, String)> + Send,
+    json: bool,
 ) -> Result<()> {
     let (belt, passing) = mpsc::channel(SCANNER_BUFFER);
     let feed = async move {
-        let mut due = Instant::now();
-        for code in codes {
-            if due > Instant::now() {
-                sleep_until(due).await;
+        let start = Instant::now();
+        for (due, code) in codes {
+            if due > start.elapsed() {
+                sleep_until(start + due).await;
             }
             belt.send(Pass::now(code)).await.ok();
-            due += interval;
         }
         Ok(())
     };
-    // With nobody reading, as in `hubline sim | head`, the scans still go through.
-    let print = |code: &str, answer: &str| {
-        _ = writeln!(
-            std::io::stdout(),
-            "{name}\t{}\t{}",
-            code.escape_debug(),
-            answer.replace(char::is_control, " ")
-        )
-    };
+    let print = |code: &str, answer: &str| print(&name, code, answer, json);
     let ((), faults) = tokio::try_join!(feed, device.run(passing, print))
         .with_context(|| format!("scanner {name:?}"))?;
     if !faults.is_empty() {

@@ -54,7 +54,7 @@ pub fn relay_outbox(
             (sent_through, review_at) = (0, Instant::now() + RESEND_AFTER);
         }
         for entry in database.read(|sql| outbox::waiting(sql, BATCHES_IN_FLIGHT))? {
-            let cursor = log.confirmed(None, &[entry.last.stream])?[0];
+            let cursor = log.confirmed(entry.hub.as_ref(), &[entry.last.stream])?[0];
             if cursor >= entry.last.seq {
                 database.write(|sql| outbox::confirm(sql, entry.number, now()))?;
                 review_at = Instant::now() + RESEND_AFTER;
@@ -70,8 +70,8 @@ pub fn relay_outbox(
 }
 
 fn review_outbox(database: &Database, log: &dyn EventLog) -> Result<()> {
-    for last in database.read(outbox::confirmed)? {
-        let cursor = log.confirmed(None, &[last.stream])?[0];
+    for outbox::Queued { hub, last, .. } in database.read(outbox::confirmed)? {
+        let cursor = log.confirmed(hub.as_ref(), &[last.stream])?[0];
         if cursor < last.seq {
             database.write(|sql| outbox::fall_back(sql, &last.stream, cursor))?;
         }

@@ -1,47 +1,72 @@
 //! `hubline cloud ...`. Every command works whether or not the daemon is running.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use hubline_base::{api_keys, hubs};
 use hubline_parcel::{HubCode, Owner};
+use hubline_service::data_dir::hand_back;
 use hubline_service::orders::OrderCommand;
-use hubline_service::output::Lines;
+use hubline_service::output::{Lines, tell_failure};
 use hubline_service::process::shutdown_on_signal;
-use hubline_tracking::{events, orders};
+use hubline_service::tls::Certificate;
+use hubline_service::{config, supervisor, told};
+use hubline_tracking::{Carried, events, import_events, orders};
 
+use crate::fleet::{HEADINGS, HubView};
 use crate::{Config, Daemon, Reach, Store};
 
 #[derive(Args)]
 pub struct Cli {
-    /// The cloud's configuration
-    #[arg(long, global = true, value_name = "FILE", default_value = "cloud.toml")]
-    config: PathBuf,
+    /// The cloud's configuration [default: cloud.toml, or else /etc/hubline/cloud.toml]
+    #[arg(long, global = true, value_name = "FILE", display_order = 900)]
+    config: Option<PathBuf>,
+    /// Print JSON: one object, or for a list one a line
+    #[arg(long, global = true, display_order = 901)]
+    json: bool,
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a first configuration, with comments
+    Init {
+        /// Where it keeps its data, from the configuration's folder
+        #[arg(long, value_name = "DIR", default_value = "cloud-data")]
+        data_dir: PathBuf,
+    },
+    /// Work with the configuration
+    #[command(subcommand)]
+    Config(ConfigCommand),
+    #[command(flatten)]
+    OnStore(StoreCommand),
+}
+
+#[derive(Subcommand)]
+enum ConfigCommand {
+    /// Find mistakes in it without starting anything
+    Check,
+}
+
+#[derive(Subcommand)]
+enum StoreCommand {
     /// Take the hubs' events and serve tracking
     Run,
-    /// Let hubs join, or shut them out
+    /// List the hubs, let one join, or shut one out
     #[command(subcommand)]
     Hub(HubCommand),
     /// Make and revoke API keys
     #[command(subcommand)]
     Key(KeyCommand),
-    /// Load a CSV or XLSX file
+    /// Load shipments, a sort plan or a hub's events from a file
     #[command(subcommand)]
     Import(Import),
     #[command(flatten)]
     Order(OrderCommand),
     /// Print every event, stream by stream
     Events {
-        /// One JSON object a line
-        #[arg(long)]
-        json: bool,
         /// Print the events that could not be accepted instead, with the reasons
         #[arg(long)]
         set_aside: bool,
@@ -50,6 +75,8 @@ enum Command {
 
 #[derive(Subcommand)]
 enum HubCommand {
+    /// Show each hub's last contact, version, backlog, clock and scanners
+    List,
     /// Print a join token, good once and for seven days. Using it replaces the hub's earlier credential
     Add { code: HubCode },
     /// Withdraw a hub's credential and any unused token. Its events stay
@@ -84,6 +111,8 @@ enum Import {
     /// Columns: tracking_number, origin_hub, destination_hub; optional service_type, postcode, via, weight_kg, length_cm,
     /// width_cm, height_cm, consignment, owner, recipient_name, recipient_phone, recipient_email, recipient_address
     Shipments { file: PathBuf },
+    /// From `hubline gateway export` or `salvage --to`. Those that are known already are passed over
+    Events { file: PathBuf },
     /// Send a sort plan to a hub, which uses it as soon as it arrives
     SortPlan {
         file: PathBuf,
@@ -94,49 +123,105 @@ enum Import {
 
 impl Cli {
     pub async fn run(self) -> Result<()> {
-        let store = Store::open(Config::load(&self.config)?)?;
-        let (database, mut out) = (&store.database, Lines::stdout());
-        match self.command {
-            Command::Run => return run(&store).await,
-            Command::Hub(HubCommand::Add { code }) => out.text(store.add_hub(code)?)?,
-            Command::Hub(HubCommand::Revoke { code }) => {
-                database.write(|sql| hubs::revoke(sql, &code))?
+        let path = config::locate(self.config.as_deref(), "cloud.toml");
+        let (mut out, json) = (Lines::stdout(), self.json);
+        let outcome = self.command.run(&path, &mut out, json).await;
+        let flushed = out.flush();
+        outcome
+            .inspect_err(|cause| tell_failure(json, cause))
+            .and(flushed)
+    }
+}
+
+impl Command {
+    async fn run(self, path: &Path, out: &mut Lines, json: bool) -> Result<()> {
+        let file = path.display().to_string();
+        match self {
+            Self::Init { data_dir } => {
+                let data_dir = config::quoted(&data_dir.to_string_lossy());
+                config::create(
+                    path,
+                    &format!(include_str!("cloud.toml.in"), data_dir = data_dir),
+                )?;
+                out.item(&told!({ "file": file }, "Wrote {file}. Start the cloud with `hubline cloud run`."), json)
             }
-            Command::Key(KeyCommand::Add { name, reach }) => {
-                out.text(store.add_key(&name, &reach.owner.map_or(Reach::All, Reach::Shipper))?)?;
+            Self::Config(ConfigCommand::Check) => {
+                Config::load(path)?
+                    .certificate
+                    .iter()
+                    .try_for_each(Certificate::check)?;
+                out.item(&told!({ "file": file }, "{file} is valid."), json)
             }
-            Command::Key(KeyCommand::Revoke { name }) => {
-                database.write(|sql| api_keys::revoke(sql, &name))?
+            Self::OnStore(command) => {
+                let config = Config::load(path)?;
+                let data_dir = config.data_dir.clone();
+                let outcome = async { command.run(&Store::open(config)?, out, json).await }.await;
+                hand_back(&data_dir);
+                outcome
             }
-            Command::Import(Import::Shipments { file }) => {
-                out.text(store.import_shipments(&file)?)?
+        }
+    }
+}
+
+impl StoreCommand {
+    async fn run(self, store: &Store, out: &mut Lines, json: bool) -> Result<()> {
+        let database = &store.database;
+        let told = match self {
+            Self::Run => return run(store).await,
+            Self::Events { set_aside: false } => {
+                return events::each(database, |event| out.item(&event, json));
             }
-            Command::Import(Import::SortPlan { file, hub }) => {
-                out.text(store.import_sort_plan(&hub, &file)?)?
+            Self::Events { set_aside: true } => {
+                return database
+                    .read(events::all_set_aside)?
+                    .iter()
+                    .try_for_each(|event| out.item(event, json));
             }
-            Command::Order(command) => {
+            Self::Hub(HubCommand::List) => {
+                if !json {
+                    out.text(HEADINGS)?;
+                }
+                return HubView::all(database)?
+                    .iter()
+                    .try_for_each(|hub| out.item(hub, json));
+            }
+            Self::Hub(HubCommand::Add { code }) => {
+                let token = store.add_hub(code)?;
+                told!({ "token": token }, "{token}")
+            }
+            Self::Hub(HubCommand::Revoke { code }) => {
+                database.write(|sql| hubs::revoke(sql, &code))?;
+                told!({ "revoked": code }, "Revoked {code}.")
+            }
+            Self::Key(KeyCommand::Add { name, reach }) => {
+                let key = store.add_key(&name, &reach.owner.map_or(Reach::All, Reach::Shipper))?;
+                told!({ "key": key }, "{key}")
+            }
+            Self::Key(KeyCommand::Revoke { name }) => {
+                database.write(|sql| api_keys::revoke(sql, &name))?;
+                told!({ "revoked": name }, "Revoked {name:?}.")
+            }
+            Self::Import(Import::Shipments { file }) => store.import_shipments(&file)?,
+            Self::Import(Import::SortPlan { file, hub }) => store.import_sort_plan(&hub, &file)?,
+            Self::Import(Import::Events { file }) => {
+                let carried @ Carried {
+                    imported,
+                    already_known,
+                    set_aside,
+                } = import_events(database, &file)?;
+                told!(
+                    (carried),
+                    "Events imported: {imported}; already known: {already_known}; set aside: {set_aside}."
+                )
+            }
+            Self::Order(command) => {
                 let (order, parcel, signature) = command.into_parts();
                 let number = store.config.labels.number_in_manifest(&parcel)?;
                 let number = orders::give(database, &number, order, &signature.fact())?;
-                out.text(format_args!(
-                    "Recorded for {number}. Each hub acts on it as soon as it has the link."
-                ))?;
+                told!({ "tracking_number": number }, "Recorded for {number}. Each hub acts on it as soon as it has the link.")
             }
-            Command::Events {
-                json,
-                set_aside: false,
-            } => events::each(database, |event| out.item(&event, json))?,
-            Command::Events {
-                json,
-                set_aside: true,
-            } => {
-                database
-                    .read(events::all_set_aside)?
-                    .iter()
-                    .try_for_each(|event| out.item(event, json))?;
-            }
-        }
-        out.flush()
+        };
+        out.item(&told, json)
     }
 }
 
@@ -144,7 +229,11 @@ async fn run(store: &Store) -> Result<()> {
     let shutdown = shutdown_on_signal()?;
     let daemon = Daemon::start(store).await?;
     tracing::info!("the cloud is listening at {}", daemon.url);
-    shutdown.cancelled().await;
+    supervisor::ready();
+    shutdown
+        .run_until_cancelled(supervisor::keep_watch(async || {}))
+        .await;
+    supervisor::stopping();
     daemon.stop().await;
     tracing::info!("stopped");
     Ok(())

@@ -21,6 +21,8 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
+use crate::fleet::Fleet;
+use crate::fleet::page::Page;
 use crate::sync_endpoint::SyncEndpoint;
 use crate::{Store, chores};
 
@@ -80,7 +82,9 @@ impl Daemon {
             }
         };
         let (announce_change, last_change) = watch::channel(0);
+        let fleet = Arc::new(Fleet::default());
         let sync = SyncEndpoint {
+            fleet: fleet.clone(),
             database: store.database.clone(),
             log: log.clone(),
             last_change,
@@ -102,6 +106,7 @@ impl Daemon {
             set_aside: counter("set_aside_events", "Events that could not be accepted"),
         };
 
+        fleet.register(&mut registry);
         let health = Arc::new(Health {
             log: log.clone(),
             projector: Trouble::new("projector").into(),
@@ -121,6 +126,15 @@ impl Daemon {
                 let (database, _, shutdown) = parts();
                 move |trouble| chores::tend_feed(&database, &announce_change, trouble, &shutdown)
             })?,
+            spawn_worker(
+                "fleet",
+                Trouble::new("the hubs' reports").into(),
+                &shutdown,
+                {
+                    let (database, _, shutdown) = parts();
+                    move |trouble| fleet.tend(&database, trouble, &shutdown)
+                },
+            )?,
         ];
 
         let router = Router::new()
@@ -132,6 +146,13 @@ impl Daemon {
             .route("/openapi.json", get(async || Json(api::openapi())))
             .with_state(health.clone())
             .merge(sync.router())
+            .merge(
+                Page {
+                    database: store.database.clone(),
+                    has_tls: store.config.certificate.is_some(),
+                }
+                .router(),
+            )
             .merge(
                 Api {
                     database: store.database.clone(),

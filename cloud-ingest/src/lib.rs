@@ -4,6 +4,7 @@ mod chores;
 pub mod cli;
 mod config;
 mod daemon;
+mod fleet;
 mod store;
 mod sync_endpoint;
 

@@ -8,9 +8,10 @@ use hubline_base::api_keys::{self, Reach};
 use hubline_base::{Database, PersonalData, hubs};
 use hubline_parcel::{HubCode, SortPlan};
 use hubline_service::data_dir::DataDir;
-use hubline_service::now;
+use hubline_service::output::Told;
 use hubline_service::sqlite::Format;
 use hubline_service::tls::Identity;
+use hubline_service::{now, told};
 use hubline_sync::JoinToken;
 use hubline_tables::{ShipmentFile, ignored_note, read_sort_plan, unreachable_note};
 use hubline_tracking::{Imported, documents};
@@ -65,26 +66,28 @@ impl Store {
         self.database.write(|sql| api_keys::add(sql, name, reach))
     }
 
-    /// Returns what to tell the user.
-    pub fn import_sort_plan(&self, hub: &HubCode, path: &Path) -> Result<String> {
+    pub fn import_sort_plan(&self, hub: &HubCode, path: &Path) -> Result<Told> {
         let (rules, ignored) = read_sort_plan(path)?;
         self.database
             .write(|sql| documents::post_sort_plan(sql, hub, &rules, now()))?;
         let (count, unreachable) = (rules.len(), unreachable_note(&SortPlan::new(rules)));
-        Ok(format!(
-            "Rules in the new sort plan for {hub}: {count}.{}{unreachable}",
-            ignored_note(&ignored)
-        ))
+        Ok(
+            told!({ "hub": hub, "rules": count, "ignored_columns": ignored },
+                "Rules in the new sort plan for {hub}: {count}.{}{unreachable}",
+                ignored_note(&ignored)
+            ),
+        )
     }
 
-    /// Returns what to tell the user.
-    pub fn import_shipments(&self, path: &Path) -> Result<String> {
+    pub fn import_shipments(&self, path: &Path) -> Result<Told> {
         let file = ShipmentFile::check(path, &self.config.labels)?;
         let Imported { changed, unchanged } =
             hubline_tracking::import_shipments(&self.database, &self.personal, &file)?;
-        Ok(format!(
-            "Shipments imported: {changed}; already known: {unchanged}.{}",
-            ignored_note(&file.ignored_columns())
-        ))
+        Ok(
+            told!({ "imported": changed, "already_known": unchanged, "ignored_columns": file.ignored_columns() },
+                "Shipments imported: {changed}; already known: {unchanged}.{}",
+                ignored_note(&file.ignored_columns())
+            ),
+        )
     }
 }

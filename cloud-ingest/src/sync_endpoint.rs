@@ -23,6 +23,8 @@ use hubline_tracking::feed;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::watch;
 
+use crate::fleet::Fleet;
+
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 /// Anyone may post an enrolment, so it gets no more room than it needs.
@@ -37,6 +39,7 @@ pub struct SyncEndpoint {
     pub acknowledged_batches: Counter,
     pub refused_requests: Counter,
     pub trouble: Trouble,
+    pub fleet: Arc<Fleet>,
 }
 
 enum Refusal {
@@ -131,7 +134,10 @@ impl SyncEndpoint {
     }
 
     fn take(&self, hub: &HubCode, body: &[u8]) -> Result<Vec<u8>, Refusal> {
-        let request = Up::unseal(body)?;
+        let mut request = Up::unseal(body)?;
+        if let Some(report) = request.report.take() {
+            self.fleet.hear(hub, report);
+        }
         if request.streams.len() > MAX_STREAMS {
             return Err(refuse(
                 StatusCode::BAD_REQUEST,

@@ -1,5 +1,6 @@
 //! The hub gateway. From the bottom up: `journal` and `replica` are what is on disk; `floor` owns live state and
-//! decides; `belt` talks to scanners; `uplink` syncs; `desk` takes the orders of `staff`; `insight` watches; `web` and `cli`
+//! decides; `belt` talks to scanners; `uplink` syncs; `desk` takes the orders of `staff`; `insight` watches; `recovery` backs up and
+//! restores; `web` and `cli`
 //! are the ways in.
 
 mod belt;
@@ -10,6 +11,7 @@ mod desk;
 mod floor;
 mod insight;
 mod journal;
+mod recovery;
 mod replica;
 mod staff;
 mod uplink;

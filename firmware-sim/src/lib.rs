@@ -6,6 +6,8 @@ mod faults;
 mod firmware;
 mod labels;
 pub mod network;
+mod replay;
+mod uart;
 mod wire;
 
 pub use cable::Cable;
@@ -13,3 +15,5 @@ pub use device::{Device, Model, Pass};
 pub use faults::{Fault, Faults};
 pub use firmware::Payload;
 pub use labels::Label;
+pub use replay::Recording;
+pub use uart::received;

@@ -49,6 +49,15 @@ pub enum Report {
 }
 
 impl<'a> Frame<'a> {
+    /// From an RFID reader that sends each tag as text.
+    #[must_use]
+    pub fn as_tag(self) -> Self {
+        match self {
+            Self::Code(hex) => Self::Epc(hex),
+            other => other,
+        }
+    }
+
     /// `NoRead` in any letter case is always known, beside the device's own word for it.
     pub(crate) fn of_text(text: &'a [u8], no_read: Option<&[u8]>) -> Self {
         let code = text.trim_ascii();
@@ -75,6 +84,8 @@ pub enum Damage {
     Checksum,
     #[error("bytes that belong to no frame")]
     Noise,
+    #[error("keys that no suffix ended")]
+    UnendedKeys,
     #[error("{0}")]
     Malformed(&'static str),
 }
@@ -196,6 +207,11 @@ pub trait Codec: Send {
     /// A device that sends nothing for this long is gone.
     fn silence_limit(&self) -> Option<Duration> {
         None
+    }
+
+    /// Whether it holds bytes that it waits to see the end of.
+    fn is_mid_frame(&self) -> bool {
+        false
     }
 
     /// The gateway is stopping. Returns whether to read on until the device closes.

@@ -2,30 +2,38 @@
 
 mod clocks;
 mod codec;
+mod diagnosis;
+mod eavesdrop;
 mod health;
 pub mod hid;
 pub mod http;
 pub mod llrp;
 mod measure;
 pub mod mqtt;
+pub mod probe;
 #[cfg(test)]
 mod rig;
 mod secrets;
 mod sized;
 pub mod ssi;
+pub mod tap;
 pub mod text;
 mod transcript;
 pub mod transport;
+mod watch;
 
 use std::sync::Arc;
 
 pub use codec::{
     Answer, Codec, Damage, Delivery, Frame, Host, MAX_FRAME_BYTES, Notice, Now, Report, Scan,
 };
+pub use diagnosis::{Cause, Diagnosis, STUCK_AFTER};
+pub use eavesdrop::Eavesdropper;
 pub use health::{Health, State};
 pub use measure::Measure;
 pub use secrets::{Password, Secret};
 pub use transcript::{Heard, Transcript};
+pub use watch::Watch;
 
 /// A protocol, with one scanner's settings for it.
 #[derive(Clone, Debug)]
@@ -40,6 +48,17 @@ pub enum Driver {
 }
 
 impl Driver {
+    /// For a driver whose connections share nothing.
+    pub fn codec(&self) -> Option<Box<dyn Codec>> {
+        Some(match self.clone() {
+            Self::Text(settings) => Box::new(text::Text::new(settings)),
+            Self::Ssi => Box::new(ssi::Ssi::default()),
+            Self::Llrp(settings) => Box::new(llrp::Llrp::new(settings)),
+            Self::Hid(settings) => Box::new(hid::Hid::new(settings)),
+            Self::Mqtt(_) | Self::Http(_) => return None,
+        })
+    }
+
     /// Whether its reads may come long after they were made.
     pub fn may_lag(&self) -> bool {
         matches!(self, Self::Llrp(_) | Self::Mqtt(_) | Self::Http(_))

@@ -203,7 +203,8 @@ fn announce(folder: &Path, cloud_url: &str, hubs: &[DemoHub], key: &str, parcel:
     for (hub, running) in HUBS.iter().zip(hubs) {
         println!("  {}  {}/", hub.code, running.board_url());
     }
-    println!("  Cloud API   {cloud_url}/openapi.json\n");
+    println!("  Cloud API   {cloud_url}/openapi.json");
+    println!("  All hubs    {cloud_url}/hubs, with the key below\n");
     println!("For the scan station and the desk, sign in as {SUPERVISOR}, with the password\n");
     for (hub, running) in HUBS.iter().zip(hubs) {
         println!("  {}  at {}", running.password, hub.code);

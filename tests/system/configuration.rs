@@ -9,7 +9,7 @@ fn a_mistake_is_named_by_file_line_and_remedy() {
     for (rest, said) in [
         (
             "lisen = \"127.0.0.1:1\"",
-            "config.toml:6: unknown field `lisen`, expected one of `id`",
+            "config.toml:6: unknown setting `lisen`; did you mean `listen`?",
         ),
         (
             "listen = \"2112\"",

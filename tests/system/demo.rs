@@ -3,15 +3,12 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
 
 use crate::rig::*;
 
 /// Runs the demo until the parcel of its `curl` line has reached `status`.
 pub fn run_until(status: &str, folder: &Path, arguments: &[&str]) {
-    // Two demos that start in the same instant would both find the usual ports free.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock();
+    let _turn = USUAL_PORTS.lock();
     let mut command = Command::new(env!("CARGO_BIN_EXE_hubline"));
     let mut demo = Process(
         command

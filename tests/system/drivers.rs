@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-const UPS: &str = "1Z999AA10123456784";
 const SSCC: &str = "106141412345678908";
 /// That SSCC, from the example in GS1's Tag Data Standard.
 const TAG: &str = "3174257BF4499602D2000000";

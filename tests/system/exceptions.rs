@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-const UPS: &str = "1Z999AA10123456784";
 const S10: &str = "AA473124829GB";
 const CHUTES: &str = "[chutes]\nhold = \"HOLD\"\nexception = \"HOSPITAL\"\n[cloud]";
 const PLAN: &str = "next_hub,chute\nA,TO-A\nB,TO-B\nC,TO-C\n";

@@ -6,7 +6,6 @@ use std::process::Command;
 
 use crate::rig::*;
 
-const UPS: &str = "1Z999AA10123456784";
 const SSCC: &str = "106141412345678908";
 
 /// Outside the guest, it runs the calling test inside one, and returns false.
@@ -111,4 +110,44 @@ fn a_keyboards_scans_are_kept_from_the_console() {
     assert_eq!(typed_on_console().trim(), SSCC);
     assert!(hub.log().contains("its keys also reach the console"));
     hub.has_each_once("gun", &[UPS.into(), SSCC.into()]);
+}
+
+#[test]
+#[ignore = "needs QEMU, which tests/guest fetches"]
+fn a_scanner_is_listed_with_its_table_and_a_wrong_layout_or_permission_is_diagnosed() {
+    if !is_in_guest() {
+        return;
+    }
+    crate::doctor::give_up_roots_privilege();
+    let (german, mut hub) = (
+        Hub::with_devices(&usb("gun", r#"layout = "de""#)),
+        Hub::with_devices(""),
+    );
+    let _scanning = Sim::start(&german, "--rate 1", &[UPS; 300]);
+    let listed = || json_lines(&hub.run(&["devices", "--json"]));
+    eventually(true, || column(&listed(), "kind").contains(&"HID keyboard"));
+    assert!(column(&listed(), "path").contains(&"/dev/ttyS0"));
+    let table = listed().pop().unwrap()["configuration"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    hub.write("config.toml", &(hub.read("config.toml") + &table));
+
+    let diagnosis = |hub: &Hub| hub.doctor()["scanner scanner-1"].clone();
+    let set_mode = |mode| {
+        std::fs::set_permissions(
+            "/dev/hidraw0",
+            std::os::unix::fs::PermissionsExt::from_mode(mode),
+        )
+        .unwrap()
+    };
+    set_mode(0);
+    assert_eq!(diagnosis(&hub).0, "failed no_permission");
+    set_mode(0o600);
+    hub.start();
+    eventually("failed wrong_layout", || diagnosis(&hub).0);
+    assert!(diagnosis(&hub).1.contains(r#"layout = "de""#));
+    hub.edit_config(r#"layout = "us""#, r#"layout = "de""#);
+    hub.run(&["reload"]);
+    eventually("ok", || diagnosis(&hub).0);
 }

@@ -9,7 +9,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::Value;
 
 use crate::rig::*;
-use crate::{demo, exactly_once, sync};
+use crate::{commands, demo, exactly_once, spare, sync};
 
 fn prefix(log: &Log) -> &str {
     let Log::Kafka { prefix, .. } = log else {
@@ -278,4 +278,24 @@ fn with_kafka_unreachable_nothing_is_acknowledged_and_the_belt_goes_on() {
     });
     assert_eq!(hub.status()["backlog"], 10);
     cloud.stop();
+}
+
+#[test]
+#[ignore = "needs Kafka and kcat"]
+fn events_from_a_file_a_spare_and_a_revived_gateway_reach_kafka_once() {
+    let log = Log::kafka();
+    let cloud = spare::drill(&log);
+    let stored = cloud.events();
+    eventually(stored.len(), || committed_events(prefix(&log)).len());
+}
+
+#[test]
+#[ignore = "needs Kafka and kcat"]
+fn a_test_scan_reaches_the_store_and_no_consumer() {
+    let log = Log::kafka();
+    let _cloud = commands::test_scans_reach_no_customer(&log);
+    assert_eq!(
+        column(&committed_events(prefix(&log)), "event_type"),
+        ["create", "arrive"]
+    );
 }

@@ -7,22 +7,28 @@
 #![allow(clippy::unwrap_used, reason = "all of this is test code")]
 
 mod alerts;
+mod commands;
 mod configuration;
 mod containers;
 mod demo;
 mod disk_faults;
+mod doctor;
 mod drivers;
 mod exactly_once;
 mod exceptions;
+mod fleet;
 mod handhelds;
 mod hid;
 mod kafka;
 mod labels;
 mod pages;
 mod peers;
+mod reload;
 mod rig;
 mod scanning;
 mod sorting;
+mod spare;
 mod sync;
+mod tap;
 mod tracking;
 mod trust;

@@ -7,8 +7,6 @@ use std::sync::mpsc;
 
 use crate::rig::*;
 
-const UPS: &str = "1Z999AA10123456784";
-
 /// `arguments` are separated by spaces.
 fn command(program: &str, arguments: &str) -> Command {
     let mut command = Command::new(program);

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use crate::rig::*;
 
-const UPS: &str = "1Z999AA10123456784";
 const SSCC: &str = "106141412345678908";
 const S10: &str = "AA473124829GB";
 const PLAN: &str = "destination_hub,postcode_from,postcode_to,service_type,chute\nB,,,express,AIR\nB,01000,01999,,7\nB,,,,8\n";
@@ -240,7 +239,7 @@ fn one_bad_device_disturbs_no_other() {
 
 #[test]
 fn a_clean_stop_answers_every_scan_that_it_records() {
-    let mut hub = Hub::started("A", "");
+    let hub = Hub::started("A", "");
     let replies = hub.inbound().scan_all(&numbers(100_000), |answered| {
         if answered == 1000 {
             hub.signal(rustix::process::Signal::TERM);

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-const UPS: &str = "1Z999AA10123456784";
 const S10: &str = "AA473124829GB";
 const PRODUCT: &str = "]E04006381333931";
 const BERLIN: &str = "]C142010115";
@@ -327,7 +326,16 @@ fn the_simulated_sorter_confirms_every_parcel_in_either_role_although_chutes_fil
                 })
                 .collect::<std::collections::BTreeSet<_>>()
         };
-        let (told, diverted) = (of_type("arrive"), of_type("divert"));
+        let (mut told, diverted) = (of_type("arrive"), of_type("divert"));
+        // An answer that was lost gives way to another, if its chute has filled before the sorter asks again.
+        let all = told.clone();
+        told.retain(|first| {
+            !all.iter().any(|later| {
+                later["tracking_number"] == first["tracking_number"]
+                    && later["seq"].as_u64() > first["seq"].as_u64()
+                    && later["chute"] != first["chute"]
+            })
+        });
         assert_eq!(
             (told.len(), diverted.len(), outcomes(&told)),
             (60, 60, outcomes(&diverted))

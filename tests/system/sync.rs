@@ -37,6 +37,7 @@ impl Sender {
     pub fn send(&self, sealed_batch: Vec<u8>) -> (u16, String) {
         self.post(
             Up {
+                report: None,
                 streams: Vec::new(),
                 batch: sealed_batch,
             }

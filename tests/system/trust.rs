@@ -38,6 +38,7 @@ fn a_corrupt_oversized_or_unauthenticated_batch_stores_nothing() {
         (
             a.post(damaged(
                 Up {
+                    report: None,
                     streams: Vec::new(),
                     batch: good().seal(),
                 }

@@ -4,7 +4,10 @@ CREATE TABLE hub (
     credential BLOB UNIQUE,
     join_secret BLOB UNIQUE,
     -- Null once the token has been used.
-    join_expires_us BIGINT
+    join_expires_us BIGINT,
+    -- What it last said of itself, and when.
+    report BLOB,
+    reported_us BIGINT
 );
 
 -- A stream belongs to whoever first sent it: a hub, or (null) the cloud itself.

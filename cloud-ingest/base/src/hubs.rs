@@ -5,6 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use hubline_parcel::{HubCode, StreamId, Timestamp};
 use hubline_service::secret::{self, digest};
+use hubline_sync::Wire;
+use hubline_sync::messages::HubReport;
 
 use crate::{Sql, values};
 
@@ -51,6 +53,38 @@ pub fn authenticate(sql: &Sql<'_>, credential: &str) -> Result<Option<HubCode>> 
     Ok(sql
         .first(select, values![&digest(credential)[..]], |row| row.name(0))?
         .flatten())
+}
+
+pub fn save_report(sql: &Sql<'_>, hub: &HubCode, report: &HubReport, at: Timestamp) -> Result<()> {
+    let update = "UPDATE hub SET report = ?2, reported_us = ?3 WHERE code = ?1";
+    sql.execute(update, values![hub.as_str(), &report.seal()[..], at])
+        .map(drop)
+}
+
+pub struct Hub {
+    pub code: HubCode,
+    pub is_enrolled: bool,
+    pub last_report: Option<(Timestamp, HubReport)>,
+}
+
+pub fn all(sql: &Sql<'_>) -> Result<Vec<Hub>> {
+    sql.all(
+        "SELECT code, credential, report, reported_us FROM hub ORDER BY code",
+        values![],
+        |row| {
+            let dated = |sealed| {
+                anyhow::Ok((
+                    Timestamp::from_micros(row.int(3)?),
+                    HubReport::unseal(sealed)?,
+                ))
+            };
+            Ok(Hub {
+                code: row.text(0)?.parse()?,
+                is_enrolled: row.optional_blob(1)?.is_some(),
+                last_report: row.optional_blob(2)?.map(dated).transpose()?,
+            })
+        },
+    )
 }
 
 /// `None` if the stream is new; else its hub, which is `None` for the cloud's own.

@@ -1,14 +1,14 @@
 //! Events born in the cloud. They are stored with the work that made them, and enter the event log as a stream like
-//! any hub's.
+//! any hub's. A hub's events that were brought in a file take the same way.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hubline_parcel::{Event, EventId, Fact, StreamId, Timestamp};
+use hubline_parcel::{Event, EventId, Fact, HubCode, StreamId, Timestamp};
 use hubline_service::secret;
 use hubline_sync::{Batch, Entry, MAX_BATCH_BYTES, MAX_EVENT_BYTES, RecordWriter, Stamp};
 
-use crate::{Sql, hubs, values};
+use crate::{Row, Sql, hubs, values};
 
 /// As long as a hub keeps its events, and for the same reason: to fill a log that has lost them.
 const RETENTION: Duration = Duration::from_hours(7 * 24);
@@ -19,8 +19,9 @@ pub struct CloudStream {
     latest: Timestamp,
 }
 
-pub struct Waiting {
+pub struct Queued {
     pub number: i64,
+    pub hub: Option<HubCode>,
     pub last: EventId,
 }
 
@@ -73,34 +74,43 @@ impl CloudStream {
                 pruned_through: 0,
                 stamp,
                 records,
-            }
-            .seal();
+            };
             hubs::claim_stream(sql, &stream, None, now)?;
-            let insert =
-                "INSERT INTO outbox (stream, first_seq, last_seq, batch) VALUES (?1, ?2, ?3, ?4)";
-            sql.execute(
-                insert,
-                values![&stream, first_seq, self.last.seq, &batch[..]],
-            )?;
+            add(sql, batch)?;
         }
         Ok(events)
     }
 }
 
-/// The oldest batches that the log has not confirmed.
-pub fn waiting(sql: &Sql<'_>, limit: i64) -> Result<Vec<Waiting>> {
-    sql.all(
-        "SELECT number, stream, last_seq FROM outbox WHERE confirmed_us IS NULL ORDER BY number LIMIT ?1",
-        values![limit],
-        |row| {
-            Ok(Waiting {
-                number: row.int(0)?,
-                last: EventId {
-                    stream: row.stream(1)?,
-                    seq: row.seq(2)?,
-                },
-            })
+/// Its stream must have been claimed.
+pub fn add(sql: &Sql<'_>, batch: Batch) -> Result<()> {
+    let insert = "INSERT INTO outbox (stream, first_seq, last_seq, batch) VALUES (?1, ?2, ?3, ?4)";
+    let (stream, first_seq, last_seq) = (batch.stream, batch.first_seq, batch.last_seq());
+    sql.execute(
+        insert,
+        values![&stream, first_seq, last_seq, &batch.seal()[..]],
+    )
+    .map(drop)
+}
+
+fn entry(row: Row<'_>) -> Result<Queued> {
+    Ok(Queued {
+        number: row.int(0)?,
+        hub: row.name(1)?,
+        last: EventId {
+            stream: row.stream(2)?,
+            seq: row.seq(3)?,
         },
+    })
+}
+
+/// The oldest batches that the log has not confirmed.
+pub fn waiting(sql: &Sql<'_>, limit: i64) -> Result<Vec<Queued>> {
+    sql.all(
+        "SELECT number, hub, stream, last_seq FROM outbox JOIN stream ON id = stream
+         WHERE confirmed_us IS NULL ORDER BY number LIMIT ?1",
+        values![limit],
+        entry,
     )
 }
 
@@ -126,15 +136,11 @@ pub fn confirm(sql: &Sql<'_>, number: i64, now: Timestamp) -> Result<()> {
 }
 
 /// The last confirmed event of each stream that is still kept.
-pub fn confirmed(sql: &Sql<'_>) -> Result<Vec<EventId>> {
+pub fn confirmed(sql: &Sql<'_>) -> Result<Vec<Queued>> {
     let select =
-        "SELECT stream, max(last_seq) FROM outbox WHERE confirmed_us IS NOT NULL GROUP BY stream";
-    sql.all(select, values![], |row| {
-        Ok(EventId {
-            stream: row.stream(0)?,
-            seq: row.seq(1)?,
-        })
-    })
+        "SELECT max(number), hub, stream, max(last_seq) FROM outbox JOIN stream ON id = stream
+                  WHERE confirmed_us IS NOT NULL GROUP BY stream, hub";
+    sql.all(select, values![], entry)
 }
 
 /// The log has lost what came after `cursor`, so that waits again.

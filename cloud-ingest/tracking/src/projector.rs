@@ -54,7 +54,7 @@ pub fn run(
 }
 
 /// Returns how many events were new, and how many were newly set aside.
-fn store(sql: &Sql<'_>, delivery: Delivery) -> Result<(u64, u64)> {
+pub(crate) fn store(sql: &Sql<'_>, delivery: Delivery) -> Result<(u64, u64)> {
     let (mut accepted, mut set_aside) = (Vec::with_capacity(delivery.outcomes.len()), 0);
     for outcome in delivery.outcomes {
         match outcome {

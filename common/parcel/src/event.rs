@@ -289,7 +289,7 @@ impl fmt::Display for Event {
         };
         write!(
             f,
-            "{}  {:<12} {:<12} {:<9} {:<20} {:<8} {outcome}",
+            "{}  {:<12} {:<12} {:<9} {:<20} {:<8} {outcome}{}",
             self.occurred_at,
             self.location.as_ref().map_or("-", HubCode::as_str),
             fact.device_id.as_ref().map_or("-", DeviceId::as_str),
@@ -299,6 +299,7 @@ impl fmt::Display for Event {
                 .or(fact.container.as_ref())
                 .map_or("-", TrackingNumber::as_str),
             fact.verdict.map_or("-", Verdict::as_str),
+            if fact.test { "  TEST" } else { "" },
         )
     }
 }

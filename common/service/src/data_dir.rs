@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,6 +16,29 @@ pub struct DataDir(PathBuf);
 /// Held for as long as a daemon runs. The system releases it however the process ends.
 pub struct DaemonLock {
     _file: File,
+}
+
+/// Gives what root has made in a data folder to that folder's owner, whose daemon must be able to open it.
+pub fn hand_back(path: &Path) {
+    if let Ok(folder) = path.metadata()
+        && rustix::process::geteuid().is_root()
+        && folder.uid() != 0
+    {
+        give(path, (folder.uid(), folder.gid()), 2);
+    }
+}
+
+/// It follows no link, hard or soft: the owner could point one anywhere.
+fn give(folder: &Path, (user, group): (u32, u32), depth: u32) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let Ok(file) = entry.metadata() else { continue };
+        if file.uid() == 0 && (file.is_dir() || (file.is_file() && file.nlink() == 1)) {
+            if file.is_dir() && depth > 1 {
+                give(&entry.path(), (user, group), depth - 1);
+            }
+            lchown(entry.path(), Some(user), Some(group)).ok();
+        }
+    }
 }
 
 impl DataDir {
@@ -39,6 +62,10 @@ impl DataDir {
                 .with_context(describe)?;
         }
         Ok(Self(path.into()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
     }
 
     pub fn join(&self, name: &str) -> PathBuf {

@@ -4,11 +4,14 @@ pub mod config;
 pub mod data_dir;
 pub mod http;
 pub mod labels;
+pub mod new_file;
 pub mod orders;
 pub mod output;
 pub mod process;
+pub mod progress;
 pub mod secret;
 pub mod sqlite;
+pub mod supervisor;
 pub mod tls;
 
 use std::time::{Duration, SystemTime};

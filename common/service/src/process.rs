@@ -1,6 +1,8 @@
 //! Logging, signals and threads.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +20,31 @@ const LOG_VARIABLE: &str = "HUBLINE_LOG";
 /// librdkafka logs every failed try. Our own workers report the cause once.
 const DEFAULT_LOG_FILTER: &str = "info,librdkafka=off,rdkafka=off";
 
+static RECENT_LOG: parking_lot::Mutex<VecDeque<u8>> = parking_lot::Mutex::new(VecDeque::new());
+const RECENT_LOG_BYTES: usize = 256 << 10;
+
+/// Standard error, with its last lines kept.
+struct Remembered;
+
+impl Write for Remembered {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut recent = RECENT_LOG.lock();
+        recent.extend(line);
+        let excess = recent.len().saturating_sub(RECENT_LOG_BYTES);
+        recent.drain(..excess);
+        drop(recent);
+        io::stderr().write_all(line).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn recent_log() -> String {
+    String::from_utf8_lossy(RECENT_LOG.lock().make_contiguous()).into()
+}
+
 /// Logs go to standard error, so that standard output holds only what a command was asked for.
 /// They pass through a queue that drops lines when it is full, because a log that nobody reads must not stop the belt.
 /// Dropping the result flushes it.
@@ -29,7 +56,7 @@ pub fn start_logging() -> Result<WorkerGuard> {
         .with_context(|| format!("{LOG_VARIABLE} should be a level, such as debug"))?;
     let (queue, flush) = NonBlockingBuilder::default()
         .buffered_lines_limit(QUEUED_LOG_LINES)
-        .finish(std::io::stderr());
+        .finish(Remembered);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(queue)
         .with_target(false)

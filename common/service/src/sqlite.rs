@@ -12,6 +12,17 @@ const MIN_SQLITE_VERSION: i32 = 3_051_003;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const KEPT_WAL_BYTES: i64 = 32 << 20;
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "written by a newer version of Hubline (format {found}; this one reads up to {known}) and left untouched; upgrade \
+     Hubline to open it"
+)]
+pub struct Newer {
+    found: usize,
+    known: usize,
+}
+
+#[derive(Clone, Copy)]
 pub struct Format {
     pub file_name: &'static str,
     /// Only ever appended to, once released.
@@ -63,16 +74,34 @@ impl Format {
         open().with_context(|| path.display().to_string())
     }
 
+    /// Reads all of the file, if there is one, and changes nothing.
+    pub fn verify(&self, data: &DataDir) -> Result<()> {
+        let path = &data.join(self.file_name);
+        let verify = || {
+            let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            connection.busy_timeout(BUSY_TIMEOUT)?;
+            let found: String =
+                connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            ensure!(
+                found == "ok",
+                "damaged: {}",
+                found.lines().last().unwrap_or_default()
+            );
+            Ok(())
+        };
+        if path.exists() {
+            verify().with_context(|| path.display().to_string())
+        } else {
+            Ok(())
+        }
+    }
+
     fn version(&self, connection: &Connection) -> Result<usize> {
         let found = connection
             .pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))?
             as usize;
         let known = self.migrations.len();
-        ensure!(
-            found <= known,
-            "written by a newer version of Hubline (format {found}; this one reads up to {known}) and left \
-             untouched; upgrade Hubline to open it"
-        );
+        ensure!(found <= known, Newer { found, known });
         Ok(found)
     }
 

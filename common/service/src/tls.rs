@@ -19,7 +19,7 @@ use crate::secret;
 /// The SHA-256 of a certificate's public key, so that a certificate renewed on the same key still matches.
 pub type Pin = [u8; 32];
 
-const SELF_SIGNED_FILE: &str = "tls.pem";
+pub const SELF_SIGNED_FILE: &str = "tls.pem";
 
 /// A `[tls]` table.
 #[derive(Deserialize)]
@@ -56,6 +56,22 @@ impl Certificate {
                 section.span(),
                 "give both certificate and key, or neither for a self-signed one",
             )),
+        }
+    }
+
+    /// Those that the user supplies.
+    pub fn files(&self) -> Vec<&Path> {
+        match self {
+            Self::SelfSigned => Vec::new(),
+            Self::Files { certificate, key } => vec![certificate, key],
+        }
+    }
+
+    /// Reads the files that it names, and writes none.
+    pub fn check(&self) -> Result<()> {
+        match self {
+            Self::SelfSigned => Ok(()),
+            Self::Files { certificate, key } => Identity::read(certificate, key).map(drop),
         }
     }
 

@@ -9,6 +9,7 @@
 mod batch;
 mod clock;
 mod envelope;
+mod export;
 pub mod messages;
 pub mod record;
 mod replica_row;
@@ -19,6 +20,7 @@ mod uplink;
 pub use batch::{Batch, MAX_BATCH_BYTES, MAX_EVENT_BYTES};
 pub use clock::{Measurement, RunEnd, Stamp};
 pub use envelope::{MAX_WIRE_BYTES, Wire, WireError};
+pub use export::{ExportError, ExportReader, ExportWriter};
 pub use record::{BadRecord, Entry, RecordWriter, Records};
 pub use replica_row::ReplicaRow;
 pub use sequencer::{Outcome, Sequenced, SetAside, sequence};

@@ -33,6 +33,56 @@ pub struct Up {
     /// A sealed [`crate::Batch`], which the cloud stores as it came. Empty when the hub only asks for cursors.
     #[prost(bytes = "vec", tag = "2")]
     pub batch: Vec<u8>,
+    /// With an exchange every few seconds.
+    #[prost(message, optional, tag = "3")]
+    pub report: Option<HubReport>,
+}
+
+/// How a hub says that it is doing. Empty text is no trouble.
+#[derive(Clone, PartialEq, Message)]
+pub struct HubReport {
+    #[prost(string, tag = "1")]
+    pub version: String,
+    #[prost(uint64, tag = "2")]
+    pub backlog: u64,
+    /// What to add to its clock to get the cloud's.
+    #[prost(sint64, optional, tag = "3")]
+    pub clock_offset_ms: Option<i64>,
+    #[prost(string, tag = "4")]
+    pub disk_trouble: String,
+    #[prost(message, repeated, tag = "5")]
+    pub devices: Vec<DeviceReport>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct DeviceReport {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(string, tag = "2")]
+    pub state: String,
+    #[prost(string, tag = "3")]
+    pub trouble: String,
+}
+
+impl HubReport {
+    /// It always fits beside a full batch. Of too many devices, it keeps those in trouble.
+    #[must_use]
+    pub fn bounded(mut self) -> Self {
+        const MAX_DEVICES: usize = 500;
+        let cut = |text: &mut String, max_bytes| text.truncate(text.floor_char_boundary(max_bytes));
+        if self.devices.len() > MAX_DEVICES {
+            self.devices.sort_by_key(|device| device.trouble.is_empty());
+            self.devices.truncate(MAX_DEVICES);
+        }
+        cut(&mut self.version, 32);
+        cut(&mut self.disk_trouble, 300);
+        for DeviceReport { id, state, trouble } in &mut self.devices {
+            [(id, 64), (state, 16), (trouble, 300)]
+                .into_iter()
+                .for_each(|(text, max_bytes)| cut(text, max_bytes));
+        }
+        self
+    }
 }
 
 /// This answer is the acknowledgement of the batch.
@@ -121,6 +171,7 @@ pub struct DownAnswer {
 impl Wire for Enrol {}
 impl Wire for Enrolled {}
 impl Wire for Up {}
+impl Wire for HubReport {}
 impl Wire for UpAnswer {}
 impl Wire for Down {}
 impl Wire for DownAnswer {}

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use hubline_parcel::label::Labels;
 use hubline_parcel::{Details, Measures, Owner, TrackingNumber};
+use hubline_service::progress;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::table::{Columns, Row, Table};
@@ -48,11 +49,13 @@ pub struct ShipmentRow {
 pub struct ShipmentFile<'a> {
     table: Table,
     labels: &'a Labels,
+    rows: u64,
 }
 
 impl<'a> ShipmentFile<'a> {
     /// Reads the whole file once, so that a bad one is refused before anything is stored.
     pub fn check(path: &Path, labels: &'a Labels) -> Result<Self> {
+        let _checking = progress::spinner("Checking the file");
         let table = Table::open(path, &COLUMNS)?;
         // Sixteen bytes a row, where the rows themselves would not fit.
         let (hasher, mut contents) = (
@@ -72,8 +75,16 @@ impl<'a> ShipmentFile<'a> {
             );
             Ok(())
         };
-        table.read(parse_once, Ok)?;
-        Ok(Self { table, labels })
+        let mut rows = 0;
+        table.read(parse_once, |()| {
+            rows += 1;
+            Ok(())
+        })?;
+        Ok(Self {
+            table,
+            labels,
+            rows,
+        })
     }
 
     pub fn ignored_columns(&self) -> Vec<String> {
@@ -86,7 +97,11 @@ impl<'a> ShipmentFile<'a> {
         chunk_rows: usize,
         mut take: impl FnMut(Vec<ShipmentRow>) -> Result<()>,
     ) -> Result<()> {
-        let mut chunk = Vec::new();
+        let (mut chunk, bar) = (Vec::new(), progress::bar("Importing", self.rows));
+        let mut take = |rows: Vec<_>| {
+            let count = rows.len() as u64;
+            take(rows).map(|()| bar.inc(count))
+        };
         self.table.read(
             |row| parse(row, self.labels),
             |row| {

@@ -18,7 +18,7 @@ macro_rules! assets {
 pub const ICONS: &str = include_str!("../assets/icons.svg");
 
 const COMMON: &[(&str, &str)] = assets!(
-    "base.css", "icon.svg", "live.js", "page.js", "post.js", "wedge.js"
+    "base.css", "desk.css", "icon.svg", "live.js", "page.js", "post.js", "wedge.js"
 );
 
 /// Serves the common files and `own` under `/assets/`.

@@ -6,8 +6,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hubline_drivers::tap::Kind;
 use hubline_drivers::transport::{Connection, Ending};
-use hubline_drivers::{Codec, Now};
+use hubline_drivers::{Cause, Codec, Diagnosis, Now};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -94,7 +95,7 @@ impl Conversation {
         let mut late_reads = 0;
         loop {
             let ahead_of_disk = self.intake.owed.release(*durable.borrow_and_update());
-            port.lanes[0].ahead_of_disk.inc_by(ahead_of_disk);
+            port.lanes[0].counts.ahead_of_disk.inc_by(ahead_of_disk);
             let (owed, reading) = (&self.intake.owed, self.ending.is_none());
             if !reading && owed.len() == 0 && !unflushed && self.gathering.is_empty() {
                 return;
@@ -120,7 +121,10 @@ impl Conversation {
                     stuck_since = None;
                     unflushed = port.has_tls && written.as_ref().is_ok_and(|&len| len > 0);
                     match written {
-                        Ok(len) => self.intake.owed.sent(len),
+                        Ok(len) => {
+                            self.intake.watch.bytes(Kind::Out, &self.intake.owed.released()[..len]);
+                            self.intake.owed.sent(len);
+                        }
                         // The scans that it sent before it left are still to be read.
                         Err(_) => self.intake.owed.give_up(),
                     }
@@ -154,7 +158,8 @@ impl Conversation {
     async fn take(&mut self, bytes: &[u8]) {
         let now = Now::read_clocks();
         self.heard_at = now.instant.into();
-        *self.port.health.last_heard.lock() = Some(now.wall);
+        self.intake.config = self.port.floor.config();
+        self.intake.watch.bytes(Kind::In, bytes);
         if std::mem::take(&mut self.was_silent) {
             self.port.health.device.clear();
         }
@@ -163,7 +168,7 @@ impl Conversation {
         if !self.intake.hung_up && self.codec.wake_at().is_some_and(|at| at <= now.instant) {
             self.codec.wake(now, &mut self.intake);
         }
-        self.settle(now).await;
+        self.settle(bytes, now).await;
         if bytes.len() == READ_BYTES {
             tokio::task::yield_now().await;
         }
@@ -178,7 +183,7 @@ impl Conversation {
     async fn wake(&mut self) {
         let now = Now::read_clocks();
         self.codec.wake(now, &mut self.intake);
-        self.settle(now).await;
+        self.settle(&[], now).await;
     }
 
     async fn fall_silent(&mut self, limit: Duration) {
@@ -186,12 +191,15 @@ impl Conversation {
         health.silences.inc();
         // Otherwise it has most likely come back on a new connection already.
         if health.connections.get() == 1 {
-            health.device.report(format!(
+            let advice = format!(
                 "silent for {:.1} s; check its power and cable",
                 limit.as_secs_f64()
-            ));
+            );
+            health
+                .device
+                .diagnose(Diagnosis::new(Cause::Unplugged, advice));
         }
-        if self.port.is_serial {
+        if self.port.lanes[0].scanner.is_serial() {
             // Opening the port again would mend nothing, and could miss a scan.
             self.heard_at = Instant::now();
             self.was_silent = true;
@@ -221,7 +229,10 @@ impl Conversation {
     }
 
     /// Does what the codec has asked for.
-    async fn settle(&mut self, now: Now) {
+    async fn settle(&mut self, bytes: &[u8], now: Now) {
+        self.intake
+            .watch
+            .settle(bytes, self.codec.is_mid_frame(), now.instant);
         let is_recorded = self.decide(now.instant.into()).await;
         if !is_recorded {
             // Any later reply would be taken for the answer to these. Hanging up tells the device to resend.
@@ -246,8 +257,8 @@ impl Conversation {
         if let Some(tunnel) = &port.tunnel {
             let head = &port.lanes[0];
             for read in intake.reads.drain(..) {
-                head.frames.inc_by((!read.is_report()).into());
-                head.blind_frames.inc_by((!read.has_code()).into());
+                head.counts.frames.inc_by((!read.is_report()).into());
+                head.counts.blind_frames.inc_by((!read.has_code()).into());
                 self.gathering.push_back((
                     tunnel.join(head.scanner.id.clone(), read, deadline),
                     deadline,
@@ -264,6 +275,7 @@ impl Conversation {
             let lane = port.lane(reads[0].lane);
             let mut answer = |decision: Decision| {
                 lane.count(&decision);
+                intake.watch.decided(decision.answer());
                 let is_a_chute = deadline.is_some() && !decision.is_report;
                 scans += u64::from(is_a_chute);
                 codec.answer(
@@ -278,7 +290,7 @@ impl Conversation {
             match port.floor.scan(reads, deadline, &mut answer).await {
                 Receipt::Queued(seq) => self.last_seq = seq,
                 Receipt::Overflowed => {
-                    lane.overflowed.inc_by(reads.len() as u64);
+                    lane.counts.overflowed.inc_by(reads.len() as u64);
                     overflowed = true;
                 }
             }
@@ -294,6 +306,7 @@ impl Conversation {
             return;
         };
         let is_a_chute = deadline.is_some() && !decision.is_report;
+        self.intake.watch.decided(decision.answer());
         self.codec.answer(
             decision.answer(),
             if is_a_chute {

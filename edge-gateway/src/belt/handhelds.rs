@@ -14,9 +14,10 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use hubline_drivers::Damage;
 use hubline_drivers::http::{Batch, MAX_BATCH_BYTES, PATH, Settings};
+use hubline_drivers::tap::Kind;
 use hubline_drivers::transport::{Connection, Ending};
+use hubline_drivers::{Damage, Watch};
 use hubline_parcel::Verdict;
 use hubline_service::http::{answer_until, bearer};
 use hubline_service::process::blocking;
@@ -109,18 +110,18 @@ async fn take(
         health.refuse(format!("refused a batch: {}", refusal.1));
         return Err(refusal);
     }
-    *health.last_heard.lock() = Some(hubline_service::now());
-    let batch = read_batch(body).await.inspect_err(|_| {
+    let mut watch = port.watch();
+    let batch = read_batch(body, &mut watch).await.inspect_err(|_| {
         health.count_damage(Damage::Malformed("a request that is no batch of scans"))
     })?;
-    let reply = timeout(DISK_WITHIN, record(batch, &port))
+    let reply = timeout(DISK_WITHIN, record(batch, &port, &mut watch))
         .await
         .map_err(|_| disk_is_behind())??;
     health.device.clear();
     Ok(Json(reply))
 }
 
-async fn read_batch(body: Body) -> Result<Batch, Refusal> {
+async fn read_batch(body: Body, watch: &mut Watch) -> Result<Batch, Refusal> {
     let too_slow = |_| {
         Refusal(
             StatusCode::REQUEST_TIMEOUT,
@@ -137,12 +138,14 @@ async fn read_batch(body: Body) -> Result<Batch, Refusal> {
         .await
         .map_err(too_slow)?
         .map_err(too_long)?;
+    watch.bytes(Kind::In, &json);
     Batch::read(&json).map_err(|problem| Refusal(StatusCode::BAD_REQUEST, problem))
 }
 
 /// Takes the decisions of a batch's new scans, and sends them to the disk with their events.
 struct Recording<'a> {
     lane: &'a Lane,
+    watch: &'a Watch,
     /// The sequence number and fingerprint of each.
     new: &'a [(u64, i32)],
     answers: Vec<Answered>,
@@ -154,6 +157,7 @@ struct Recording<'a> {
 impl Witness for Recording<'_> {
     fn decided(&mut self, decision: Decision) {
         self.lane.count(&decision);
+        self.watch.decided(decision.answer());
         let (answer, (sequence, fingerprint)) = (decision.answer(), self.new[self.answers.len()]);
         self.answers.push(Answered {
             sequence,
@@ -180,7 +184,7 @@ impl Witness for Recording<'_> {
     }
 }
 
-async fn record(batch: Batch, port: &Port) -> Result<Reply, Refusal> {
+async fn record(batch: Batch, port: &Port, watch: &mut Watch) -> Result<Reply, Refusal> {
     let (lane, device) = (&port.lanes[0], &batch.device);
     let handheld = Handheld {
         scanner: lane.scanner.id.clone(),
@@ -198,7 +202,7 @@ async fn record(batch: Batch, port: &Port) -> Result<Reply, Refusal> {
             disk_is_behind()
         })?;
 
-    let (mut new, mut reads) = (Vec::new(), Vec::new());
+    let (mut new, mut reads, config) = (Vec::new(), Vec::new(), port.floor.config());
     for scan in &batch.scans {
         let problem = match known.answers.get(&scan.sequence) {
             Some(answer) if answer.fingerprint == scan.fingerprint() => continue,
@@ -211,7 +215,7 @@ async fn record(batch: Batch, port: &Port) -> Result<Reply, Refusal> {
             }
             None => {
                 new.push((scan.sequence, scan.fingerprint()));
-                reads.push(port.identify(batch.scan(scan)));
+                reads.push(port.identify(batch.scan(scan), &config.labels, watch));
                 continue;
             }
         };
@@ -222,11 +226,14 @@ async fn record(batch: Batch, port: &Port) -> Result<Reply, Refusal> {
         port.health.refuse(&problem);
         return Err(Refusal(StatusCode::CONFLICT, problem));
     }
-    lane.folded.inc_by((batch.scans.len() - new.len()) as u64);
+    lane.counts
+        .folded
+        .inc_by((batch.scans.len() - new.len()) as u64);
 
     let (committed, commit) = oneshot::channel();
     let mut recording = Recording {
         lane,
+        watch,
         new: &new,
         answers: Vec::new(),
         handheld,
@@ -234,7 +241,7 @@ async fn record(batch: Batch, port: &Port) -> Result<Reply, Refusal> {
     };
     if !reads.is_empty() {
         if port.floor.scan(&reads, None, &mut recording).await == Receipt::Overflowed {
-            lane.overflowed.inc_by(reads.len() as u64);
+            lane.counts.overflowed.inc_by(reads.len() as u64);
             return Err(disk_is_behind());
         }
         commit.await.map_err(|_| disk_is_behind())?;

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use hubline_drivers::{Host, Notice, Scan};
+use hubline_drivers::{Host, Notice, Scan, Watch};
 
 use super::Port;
 use super::replies::Replies;
+use crate::config::Config;
 use crate::floor::Read;
 
 pub struct Intake {
     port: Arc<Port>,
+    /// Taken anew for each run of bytes.
+    pub config: Arc<Config>,
+    pub watch: Watch,
     /// Not decided yet, and the replies that go with them.
     pub reads: Vec<Read>,
     pub replies: Vec<u8>,
@@ -22,6 +26,8 @@ pub struct Intake {
 impl Intake {
     pub fn new(port: Arc<Port>) -> Self {
         Self {
+            config: port.floor.config(),
+            watch: port.watch(),
             port,
             reads: Vec::new(),
             replies: Vec::new(),
@@ -34,7 +40,10 @@ impl Intake {
 
 impl Host for Intake {
     fn scan(&mut self, scan: Scan<'_>) {
-        self.reads.push(self.port.identify(scan));
+        self.reads.push(
+            self.port
+                .identify(scan, &self.config.labels, &mut self.watch),
+        );
     }
 
     fn send(&mut self, bytes: &[u8]) {
@@ -55,14 +64,7 @@ impl Host for Intake {
     }
 
     fn notice(&mut self, notice: Notice) {
-        let health = &self.port.health;
-        match notice {
-            Notice::Damaged(damage) => health.count_damage(damage),
-            Notice::Ignored => _ = health.ignored.inc(),
-            Notice::Fault(fault) => health.device.report(fault),
-            Notice::Refused(reason) => health.refuse(reason),
-            Notice::Working => health.device.clear(),
-            Notice::HangUp => self.hung_up = true,
-        }
+        self.watch.notice(&notice);
+        self.hung_up |= notice == Notice::HangUp;
     }
 }

@@ -9,10 +9,17 @@ use crate::floor::Decision;
 
 /// A configured scanner, and what it has done in this run.
 pub struct Lane {
+    /// Its post on the floor, which the heads of a tunnel share.
     pub index: usize,
     pub scanner: Scanner,
     /// Scanners that share a port share this.
     pub health: Arc<Health>,
+    pub counts: Counts,
+}
+
+/// A clone counts on with the original.
+#[derive(Clone, Default)]
+pub struct Counts {
     verdicts: [Counter; Verdict::ALL.len()],
     /// Reads that the repeat window took, and scans that a handheld sent again.
     pub folded: Counter,
@@ -26,38 +33,13 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn for_each(scanners: &[Scanner]) -> Vec<Arc<Self>> {
-        let mut lanes: Vec<Arc<Self>> = Vec::new();
-        for (index, scanner) in scanners.iter().enumerate() {
-            let shared = lanes
-                .iter()
-                .find(|lane| lane.scanner.shares_port_with(scanner));
-            let health = shared.map_or_else(
-                || Health::new(scanner.id.as_str()).into(),
-                |lane| lane.health.clone(),
-            );
-            lanes.push(Arc::new(Self {
-                index,
-                scanner: scanner.clone(),
-                health,
-                verdicts: Default::default(),
-                folded: Counter::default(),
-                ahead_of_disk: Counter::default(),
-                overflowed: Counter::default(),
-                frames: Counter::default(),
-                blind_frames: Counter::default(),
-            }));
-        }
-        lanes
-    }
-
     pub fn events(&self, verdict: Verdict) -> &Counter {
-        &self.verdicts[verdict as usize - 1]
+        &self.counts.verdicts[verdict as usize - 1]
     }
 
     pub fn count(&self, decision: &Decision) {
         let counter = if decision.folded {
-            &self.folded
+            &self.counts.folded
         } else {
             self.events(decision.verdict)
         };

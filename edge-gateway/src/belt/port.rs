@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use hubline_drivers::mqtt::{self, Clocks, DeviceClocks, Side};
 use hubline_drivers::transport::{Connection, Converse, Ending, Endpoint};
-use hubline_drivers::{Codec, Driver, Frame, Health, Scan, hid, llrp, ssi, text};
+use hubline_drivers::{Codec, Driver, Health, Scan, Watch};
 use hubline_parcel::Timestamp;
+use hubline_parcel::label::Labels;
 use hubline_service::process::Shutdown;
 use parking_lot::Mutex;
 
@@ -24,7 +25,6 @@ pub struct Port {
     pub ledger: Arc<Ledger>,
     pub shutdown: Shutdown,
     pub has_tls: bool,
-    pub is_serial: bool,
     pub tunnel: Option<Arc<Tunnel>>,
     clocks: Clocks,
     /// When its last connection ended.
@@ -32,7 +32,7 @@ pub struct Port {
 }
 
 impl Port {
-    /// `last_run` is the time of the hub's last event before this run.
+    /// `last_run` is when the gateway last heard any device before this. `lost_at` is when it closed this port.
     pub fn new(
         lanes: Vec<Arc<Lane>>,
         floor: Arc<Floor>,
@@ -40,14 +40,14 @@ impl Port {
         tunnel: Option<Arc<Tunnel>>,
         shutdown: Shutdown,
         last_run: Option<Timestamp>,
+        lost_at: Option<Instant>,
     ) -> Self {
         let first = &lanes[0];
         Self {
             health: first.health.clone(),
             has_tls: first.scanner.tls.is_some(),
-            is_serial: matches!(first.scanner.endpoint, Endpoint::Serial(_)),
             clocks: Arc::new(DeviceClocks::new(last_run, Instant::now()).into()),
-            lost_at: None.into(),
+            lost_at: lost_at.into(),
             lanes,
             floor,
             ledger,
@@ -56,7 +56,7 @@ impl Port {
         }
     }
 
-    /// By its place in the configuration.
+    /// By its post.
     pub fn lane(&self, index: usize) -> &Lane {
         self.lanes
             .iter()
@@ -64,14 +64,18 @@ impl Port {
             .expect("a port's reads are of its own lanes")
     }
 
-    pub fn identify(&self, mut scan: Scan<'_>) -> Read {
+    pub fn watch(&self) -> Watch {
+        let scanner = &self.lanes[0].scanner;
+        Watch::new(self.health.clone(), &scanner.driver, scanner.is_serial())
+    }
+
+    pub fn identify(&self, mut scan: Scan<'_>, labels: &Labels, watch: &mut Watch) -> Read {
         let lane = &self.lanes[scan.scanner];
-        match scan.frame {
-            Frame::Damaged(damage) => self.health.count_damage(damage),
-            Frame::Code(hex) if lane.scanner.sends_epc => scan.frame = Frame::Epc(hex),
-            _ => {}
+        if lane.scanner.sends_epc {
+            scan.frame = scan.frame.as_tag();
         }
-        Read::new(lane.index, scan, &self.floor.config.labels)
+        watch.scan(scan.frame, labels);
+        Read::at_scanner(lane.index, scan, labels)
     }
 
     fn mqtt_scanners(&self) -> impl Iterator<Item = Arc<mqtt::Settings>> {
@@ -91,10 +95,6 @@ impl Converse for OpenPort {
     async fn converse(&self, connection: Connection) -> io::Result<Ending> {
         let port = self.0.clone();
         let codec: Box<dyn Codec> = match port.lanes[0].scanner.driver.clone() {
-            Driver::Text(settings) => Box::new(text::Text::new(settings)),
-            Driver::Ssi => Box::new(ssi::Ssi::default()),
-            Driver::Llrp(settings) => Box::new(llrp::Llrp::new(settings)),
-            Driver::Hid(settings) => Box::new(hid::Hid::new(settings)),
             Driver::Mqtt(settings) => match settings.side {
                 Side::Listener { .. } => Box::new(mqtt::Listener::new(
                     port.mqtt_scanners(),
@@ -103,6 +103,9 @@ impl Converse for OpenPort {
                 Side::Client { .. } => Box::new(mqtt::Client::new(settings, port.clocks.clone())),
             },
             Driver::Http(settings) => return Ok(handhelds::serve(connection, settings, port).await),
+            other => other
+                .codec()
+                .expect("the other drivers need only their settings"),
         };
         // A device that dials may do so for each scan, so its time away must count.
         let (lane, scanner) = (port.lanes[0].index, &port.lanes[0].scanner);

@@ -17,10 +17,10 @@ const MAX_FRAMES_A_PASSAGE: usize = 64;
 pub type Outcome = (Decision, Receipt);
 
 pub struct Tunnel {
-    /// Its first head, which has its repeat window and its counts.
-    lane: Arc<Lane>,
+    /// Its first head, which has its counts.
+    pub lane: Mutex<Arc<Lane>>,
     floor: Arc<Floor>,
-    window: Duration,
+    pub window: Duration,
     open: Mutex<Passages>,
 }
 
@@ -42,7 +42,7 @@ struct Passage {
 impl Tunnel {
     pub fn new(lane: Arc<Lane>, window: Duration, floor: Arc<Floor>) -> Self {
         Self {
-            lane,
+            lane: lane.into(),
             floor,
             window,
             open: Mutex::default(),
@@ -53,12 +53,11 @@ impl Tunnel {
     pub fn join(
         self: &Arc<Self>,
         head: DeviceId,
-        mut read: Read,
+        read: Read,
         deadline: Option<Instant>,
     ) -> oneshot::Receiver<Outcome> {
         let (sender, outcome) = oneshot::channel();
         if read.is_report() {
-            read.lane = self.lane.index;
             tokio::spawn(self.clone().decide(read, vec![sender], deadline));
             return outcome;
         }
@@ -112,7 +111,7 @@ impl Tunnel {
             ..
         }) = passage
         {
-            let read = Read::merged(self.lane.index, reads);
+            let read = Read::merged(reads[0].1.lane, reads);
             self.decide(read, waiting, deadline).await;
         }
     }
@@ -129,8 +128,9 @@ impl Tunnel {
             .scan(&[read], deadline, &mut |decision| decided = Some(decision))
             .await;
         let Some(decision) = decided else { return };
-        self.lane.count(&decision);
-        self.lane
+        let lane = self.lane.lock().clone();
+        lane.count(&decision);
+        lane.counts
             .overflowed
             .inc_by((receipt == Receipt::Overflowed).into());
         for head in waiting {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use hubline_parcel::Operator;
 use hubline_service::output::Lines;
-use hubline_service::secret;
+use hubline_service::{secret, told};
 
 use crate::Config;
 use crate::daemon::open_data_dir;
@@ -68,8 +68,12 @@ impl Command {
                 .iter()
                 .try_for_each(|account| out.item(account, json));
         }
-        self.carry_out(config)
-            .await?
-            .map_or(Ok(()), |secret| out.text(secret))
+        match (&self, self.carry_out(config).await?) {
+            (Self::Badge { .. }, Some(badge)) => {
+                out.item(&told!({ "badge": badge }, "{badge}"), json)
+            }
+            (_, Some(password)) => out.item(&told!({ "password": password }, "{password}"), json),
+            (_, None) => out.item(&told!({}, "Removed."), json),
+        }
     }
 }

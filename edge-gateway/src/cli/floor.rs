@@ -15,7 +15,7 @@ const LOCK_TRIES: u32 = 20;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show where a parcel stands, and this hub's events of it
+    /// Show where a parcel stands, this hub's events of it, and why each got its chute
     Parcel(parcels::Show),
     /// Enter scans by hand, or pack, unpack and unload
     Scan(scans::Scan),
@@ -86,6 +86,7 @@ pub async fn ask<R: Request>(config: &Config, request: R) -> Result<R::Answer> {
             lock => break lock?,
         }
     };
+    crate::recovery::finish(&data, &lock)?;
     // It reads only the parcels that it needs.
     let core = Core::start(
         Config {

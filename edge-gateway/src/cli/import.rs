@@ -1,10 +1,12 @@
 //! Imports write the replica themselves, then wait until a running daemon decides by what they wrote.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::Subcommand;
 use hubline_parcel::SortPlan;
-use hubline_service::secret;
+use hubline_service::output::Told;
+use hubline_service::{secret, told};
 use hubline_tables::{
     ShipmentFile, ignored_note, read_manifests, read_sort_plan, unreachable_note,
 };
@@ -19,8 +21,34 @@ use crate::web::local_api;
 /// Downloads wait for the replica's lock while this many rows are written.
 const ROWS_A_TRANSACTION: usize = 100_000;
 
-/// Returns what to tell the user.
-pub async fn import_shipments(config: &Config, path: &Path) -> Result<String> {
+#[derive(Subcommand)]
+pub enum Import {
+    /// Columns: tracking_number, origin_hub, destination_hub; optional service_type, postcode, via, weight_kg, length_cm,
+    /// width_cm, height_cm, consignment
+    Shipments { file: PathBuf },
+    /// Adds a version and puts it to use. Columns: destination_hub, postcode_from, postcode_to, service_type, chute; optional
+    /// next_hub, weight_from_kg, weight_to_kg, size_from_cm, size_to_cm, overflow_chute
+    SortPlan {
+        file: PathBuf,
+        /// Show what it would do to recent parcels, and do not put it to use
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// What is on its way in. Columns: container, tracking_number; optional bag
+    Manifest { file: PathBuf },
+}
+
+impl Import {
+    pub async fn run(self, config: &Config) -> Result<Told> {
+        match self {
+            Self::Shipments { file } => import_shipments(config, &file).await,
+            Self::SortPlan { file, dry_run } => import_sort_plan(config, &file, dry_run).await,
+            Self::Manifest { file } => import_manifests(config, &file).await,
+        }
+    }
+}
+
+pub async fn import_shipments(config: &Config, path: &Path) -> Result<Told> {
     let file = ShipmentFile::check(path, &config.labels)?;
     let data = open_data_dir(config)?;
     let (mut replica, mut count) = (Replica::open(&data)?, 0);
@@ -33,38 +61,46 @@ pub async fn import_shipments(config: &Config, path: &Path) -> Result<String> {
         )
     })?;
     local_api::call::<()>(&data, local_api::REFRESH, &()).await?;
-    Ok(format!(
-        "Shipments imported: {count}.{}",
-        ignored_note(&file.ignored_columns())
-    ))
+    Ok(
+        told!({ "imported": count, "ignored_columns": file.ignored_columns() },
+            "Shipments imported: {count}.{}",
+            ignored_note(&file.ignored_columns())
+        ),
+    )
 }
 
 /// With `dry_run`, the plan is stored and tried, and not activated.
-pub async fn import_sort_plan(config: &Config, path: &Path, dry_run: bool) -> Result<String> {
+pub async fn import_sort_plan(config: &Config, path: &Path, dry_run: bool) -> Result<Told> {
     let (rules, ignored) = read_sort_plan(path)?;
     let (data, name) = (
         open_data_dir(config)?,
         path.file_name().unwrap_or_default().to_string_lossy(),
     );
-    let (version, count, ignored) = (
+    let (version, count, note) = (
         Replica::open(&data)?.add_plan(&name, &rules, !dry_run)?,
         rules.len(),
         ignored_note(&ignored),
     );
     if dry_run {
         let trial = ask(config, plans::Try { version }).await?;
-        return Ok(format!(
-            "{trial}\nNothing has changed; `hubline gateway plan activate {version}` puts it to use.{ignored}"
-        ));
+        return Ok(
+            told!({ "version": version, "rules": count, "active": false, "ignored_columns": ignored, "trial": trial },
+                "{trial}\nNothing has changed; `hubline gateway plan activate {version}` puts it to use.{note}"
+            ),
+        );
     }
     local_api::call::<()>(&data, local_api::REFRESH, &()).await?;
-    Ok(format!(
-        "Rules in the new sort plan: {count}. It is in use as version {version}.{ignored}{}",
-        unreachable_note(&SortPlan::new(rules))
-    ))
+    let plan = SortPlan::new(rules);
+    let unreachable = Vec::from_iter(plan.unreachable().map(|found| found.rule.line));
+    Ok(
+        told!({ "version": version, "rules": count, "active": true, "ignored_columns": ignored, "unreachable_lines": unreachable },
+            "Rules in the new sort plan: {count}. It is in use as version {version}.{note}{}",
+            unreachable_note(&plan)
+        ),
+    )
 }
 
-pub async fn import_manifests(config: &Config, path: &Path) -> Result<String> {
+async fn import_manifests(config: &Config, path: &Path) -> Result<Told> {
     let (manifests, ignored) = read_manifests(
         path,
         &config.labels,
@@ -78,9 +114,11 @@ pub async fn import_manifests(config: &Config, path: &Path) -> Result<String> {
         .iter()
         .map(|manifest| manifest.contents.parcels.len())
         .sum();
-    Ok(format!(
-        "Manifests imported: {}, with {parcels} parcels.{}",
-        manifests.len(),
-        ignored_note(&ignored)
-    ))
+    Ok(
+        told!({ "manifests": manifests.len(), "parcels": parcels, "ignored_columns": ignored },
+            "Manifests imported: {}, with {parcels} parcels.{}",
+            manifests.len(),
+            ignored_note(&ignored)
+        ),
+    )
 }

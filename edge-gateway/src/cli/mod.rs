@@ -1,30 +1,44 @@
 //! `hubline gateway ...`. Every command works whether or not the daemon is running.
 
 pub mod accounts;
+mod bundle;
+mod doctor;
+mod events;
 mod floor;
+mod hardware;
 mod import;
+mod run;
+mod tap;
+mod test_scan;
+mod top;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use hubline_service::output::Lines;
-use hubline_service::process::shutdown_on_signal;
+use hubline_parcel::HubCode;
+use hubline_service::data_dir::{DataDir, hand_back};
+use hubline_service::output::{Lines, tell_failure};
+use hubline_service::{config, told};
 pub use import::{import_shipments, import_sort_plan};
+use reqwest::Url;
 
+use crate::config::{cloud_url, first};
+use crate::daemon::control::{RELOAD, Reloaded};
 use crate::daemon::open_data_dir;
 use crate::insight::Status;
-use crate::journal::Reader;
 use crate::web::local_api;
-use crate::{Config, Daemon, PortTls, enrol};
+use crate::{Config, enrol, recovery};
+
+pub const CONFIG_FILE: &str = "hub.toml";
 
 #[derive(Args)]
 pub struct Cli {
-    /// The hub's configuration
-    #[arg(long, global = true, value_name = "FILE", default_value = "hub.toml")]
-    config: PathBuf,
-    /// Print JSON, where a command has it: one object, or for a list one a line
-    #[arg(long, global = true)]
+    /// The hub's configuration [default: hub.toml, or else /etc/hubline/hub.toml]
+    #[arg(long, global = true, value_name = "FILE", display_order = 900)]
+    config: Option<PathBuf>,
+    /// Print JSON: one object, or for a list one a line
+    #[arg(long, global = true, display_order = 901)]
     json: bool,
     #[command(subcommand)]
     command: Command,
@@ -32,42 +46,77 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Read the scanners, and sync if there is a cloud
-    Run,
+    /// Write a first configuration, with comments
+    Init {
+        /// The hub's code, such as HUB-FRA-01
+        code: HubCode,
+        /// Where its cloud is
+        #[arg(long, value_name = "URL", value_parser = cloud_url)]
+        cloud: Option<Url>,
+        /// Where it keeps its data, from the configuration's folder
+        #[arg(long, value_name = "DIR", default_value = "hub-data")]
+        data_dir: PathBuf,
+    },
+    /// Work with the configuration
+    #[command(subcommand)]
+    Config(ConfigCommand),
     /// Join the cloud with a token from `hubline cloud hub add`
     Enroll { token: String },
-    /// Load a CSV or XLSX file into the replica
-    #[command(subcommand)]
-    Import(Import),
+    /// Read the scanners, and sync if there is a cloud
+    Run,
+    /// Put the configuration's changes to use. Scanners that have none stay connected
+    Reload,
     /// Show the replica, the backlog, the link and the scanners
     Status,
+    /// Check the configuration, the disk, the clock, the way to the cloud and each scanner
+    Doctor(doctor::Doctor),
+    /// Watch the gateway at work
+    Top(top::Top),
+    /// List this machine's serial ports and USB scanners, with a configuration to paste
+    Devices,
+    /// Find a serial scanner's baud rate and framing, while you keep scanning with it
+    Probe(hardware::Probe),
+    /// Show a scanner's bytes beside their meaning, and record them
+    Tap(tap::Tap),
+    /// Follow a test scan from the scanner to the cloud. No parcel changes, and no customer sees it
+    TestScan(test_scan::TestScan),
     /// Print the journal, oldest first
-    Events,
+    Events(events::Events),
+    /// Make one archive for support, with no secrets in it
+    Bundle {
+        /// [default: hubline-bundle-CODE.zip]
+        file: Option<PathBuf>,
+    },
+    /// Write one file with all that a spare needs
+    Backup { file: PathBuf },
+    /// Take over from a backup. Every event that is here stays; a running gateway restarts
+    Restore { file: PathBuf },
+    /// Write unsent events to a file, for `hubline cloud import events`
+    Export {
+        file: PathBuf,
+        /// Also those that the cloud has confirmed
+        #[arg(long)]
+        all: bool,
+    },
+    /// Take what can be read from a dead gateway's disk. A running gateway restarts
+    Salvage {
+        /// Its data folder, which is only read
+        folder: PathBuf,
+        /// Export its unsent events instead, and leave this gateway alone
+        #[arg(long, value_name = "FILE")]
+        to: Option<PathBuf>,
+        /// Also those that the cloud has confirmed
+        #[arg(long, requires = "to")]
+        all: bool,
+    },
+    /// Load a CSV or XLSX file into the replica
+    #[command(subcommand)]
+    Import(import::Import),
     #[command(flatten)]
     Floor(floor::Command),
     /// Work with the accounts of the pages
     #[command(subcommand)]
     Account(accounts::Command),
-    /// Work with the configuration
-    #[command(subcommand)]
-    Config(ConfigCommand),
-}
-
-#[derive(Subcommand)]
-enum Import {
-    /// Columns: tracking_number, origin_hub, destination_hub; optional service_type, postcode, via, weight_kg, length_cm,
-    /// width_cm, height_cm, consignment
-    Shipments { file: PathBuf },
-    /// Adds a version and puts it to use. Columns: destination_hub, postcode_from, postcode_to, service_type, chute; optional
-    /// next_hub, weight_from_kg, weight_to_kg, size_from_cm, size_to_cm, overflow_chute
-    SortPlan {
-        file: PathBuf,
-        /// Show what it would do to recent parcels, and do not put it to use
-        #[arg(long)]
-        dry_run: bool,
-    },
-    /// What is on its way in. Columns: container, tracking_number; optional bag
-    Manifest { file: PathBuf },
 }
 
 #[derive(Subcommand)]
@@ -78,63 +127,110 @@ enum ConfigCommand {
 
 impl Cli {
     pub async fn run(self) -> Result<()> {
-        let config = Config::load(&self.config)?;
+        let path = config::locate(self.config.as_deref(), CONFIG_FILE);
         let (mut out, json) = (Lines::stdout(), self.json);
-        match self.command {
-            Command::Run => return run(config).await,
-            Command::Enroll { token } => {
-                enrol(&config, &token).await?;
-                out.text(format_args!("Enrolled as {}.", config.hub))?;
-            }
-            Command::Import(Import::Shipments { file }) => {
-                out.text(import_shipments(&config, &file).await?)?
-            }
-            Command::Import(Import::SortPlan { file, dry_run }) => {
-                out.text(import_sort_plan(&config, &file, dry_run).await?)?
-            }
-            Command::Import(Import::Manifest { file }) => {
-                out.text(import::import_manifests(&config, &file).await?)?
-            }
-            Command::Floor(command) => return command.run(&config, json).await,
-            Command::Account(command) => command.run(&config, &mut out, json).await?,
-            Command::Status => {
-                let data = open_data_dir(&config)?;
-                let live = local_api::call(&data, local_api::STATUS, &()).await?;
-                out.item(
-                    &live.map_or_else(|| Status::from_disk(&config, &data), Ok)?,
-                    json,
-                )?;
-            }
-            Command::Events => {
-                Reader::open(&open_data_dir(&config)?)?.events(|event| out.item(&event, json))?
-            }
-            Command::Config(ConfigCommand::Check) => {
-                for scanner in &config.scanners {
-                    scanner
-                        .tls
-                        .iter()
-                        .try_for_each(PortTls::check)
-                        .with_context(|| format!("scanner {:?}", scanner.id.as_str()))?;
-                }
-                out.text(format_args!(
-                    "{} is valid: hub {}, scanners: {}.",
-                    self.config.display(),
-                    config.hub,
-                    config.scanners.len()
-                ))?;
-            }
+        let outcome = self.command.run(&path, &mut out, json).await;
+        // The configuration is read now, since `restore` may have brought it.
+        if let Ok(config) = Config::load(&path) {
+            hand_back(&config.data_dir);
         }
-        out.flush()
+        let flushed = out.flush();
+        outcome
+            .inspect_err(|cause| tell_failure(json, cause))
+            .and(flushed)
     }
 }
 
-async fn run(config: Config) -> Result<()> {
-    let shutdown = shutdown_on_signal()?;
-    let hub = config.hub.clone();
-    let daemon = Daemon::start(config, None).await?;
-    tracing::info!("{hub} is running; its board is at {}", daemon.board_url);
-    shutdown.cancelled().await;
-    daemon.stop().await?;
-    tracing::info!("stopped");
-    Ok(())
+/// The daemon's, or else what the files say.
+async fn status(config: &Config, data: &DataDir) -> Result<Status> {
+    let live = local_api::call(data, local_api::STATUS, &()).await?;
+    live.map_or_else(|| Status::from_disk(config, data), Ok)
+}
+
+impl Command {
+    async fn run(self, path: &Path, out: &mut Lines, json: bool) -> Result<()> {
+        let (load, file) = (|| Config::load(path), path.display().to_string());
+        match self {
+            Self::Init {
+                code,
+                cloud,
+                data_dir,
+            } => {
+                config::create(path, &first::text(&code, &data_dir, cloud.as_ref()))?;
+                let next = if cloud.is_some() {
+                    "enroll TOKEN"
+                } else {
+                    "run"
+                };
+                out.item(&told!({ "file": file }, "Wrote {file}. Put your scanners in it, and go on with `hubline gateway {next}`."), json)
+            }
+            Self::Config(ConfigCommand::Check) => {
+                let config = load()?;
+                let (hub, scanners) = (&config.hub, config.scanners.len());
+                config.check_files()?;
+                out.item(&told!({ "file": file, "hub": hub, "scanners": scanners }, "{file} is valid: hub {hub}, scanners: {scanners}."), json)
+            }
+            Self::Enroll { token } => {
+                let config = load()?;
+                enrol(&config, &token).await?;
+                out.item(
+                    &told!({ "hub": config.hub }, "Enrolled as {}.", config.hub),
+                    json,
+                )
+            }
+            Self::Run => run::run(load()?).await,
+            Self::Reload => {
+                let config = load().context("the configuration in use is kept")?;
+                let reloaded: Option<Reloaded> =
+                    local_api::call(&DataDir::create(&config.data_dir)?, RELOAD, &()).await?;
+                let absent = || {
+                    format!(
+                        "no gateway is running on {}; start it, or change data_dir back",
+                        config.data_dir.display()
+                    )
+                };
+                out.item(&reloaded.with_context(absent)?, json)
+            }
+            Self::Status => {
+                let config = load()?;
+                out.item(&status(&config, &open_data_dir(&config)?).await?, json)
+            }
+            Self::Doctor(doctor) => doctor.run(path, out, json).await,
+            Self::Top(top) => top.run(&load()?, out, json).await,
+            Self::Devices => hardware::list(load().ok().as_ref(), out, json),
+            Self::Probe(probe) => {
+                probe
+                    .run(path.exists().then(load).transpose()?.as_ref(), out, json)
+                    .await
+            }
+            Self::Tap(tap) => tap.run(&load()?, out, json).await,
+            Self::TestScan(test) => test.run(&load()?, out, json).await,
+            Self::Events(events) => events.run(&load()?, out, json).await,
+            Self::Bundle { file } => out.item(&bundle::make(&load()?, file).await?, json),
+            Self::Backup { file } => out.item(&recovery::back_up(&load()?, &file)?, json),
+            Self::Restore { file } => {
+                let report = recovery::restore(path, &file).await?;
+                out.item(&report, json).and(report.check())
+            }
+            Self::Export { file, all } => {
+                let data = DataDir::create(&load()?.data_dir)?;
+                out.item(&recovery::export(&data, &file, all)?, json)
+            }
+            Self::Salvage {
+                folder,
+                to: Some(file),
+                all,
+            } => {
+                let (told, whole) = recovery::salvage_to_file(&folder, &file, all)?;
+                out.item(&told, json).and(whole)
+            }
+            Self::Salvage { folder, .. } => {
+                let report = recovery::salvage(&load()?, &folder).await?;
+                out.item(&report, json).and(report.check())
+            }
+            Self::Import(import) => out.item(&import.run(&load()?).await?, json),
+            Self::Floor(command) => command.run(&load()?, json).await,
+            Self::Account(command) => command.run(&load()?, out, json).await,
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! `hub.toml`.
 
 pub mod calendar;
+pub mod first;
 mod port;
 mod scanner;
 mod section;
@@ -8,12 +9,14 @@ mod site;
 mod text;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use hubline_parcel::label::Labels;
 use hubline_parcel::{Chute, HubCode};
-use hubline_service::config::{ConfigFile, Listen, Spanned};
+use hubline_service::config::{ConfigFile, Listen, Spanned, meant};
 use hubline_service::labels::LabelsSection;
+use hubline_service::secret;
 use hubline_service::tls::{Certificate, TlsSection};
 use hubline_web::words::Language;
 pub use port::PortTls;
@@ -28,6 +31,11 @@ const DEFAULT_MEMORY_PARCELS: usize = 2_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Config {
+    pub path: PathBuf,
+    /// Changes with any setting, and with no comment.
+    pub fingerprint: String,
+    /// Changes with the pages' address or certificate.
+    pub web_fingerprint: String,
     pub hub: HubCode,
     pub data_dir: PathBuf,
     pub web_listen: Listen,
@@ -185,7 +193,25 @@ impl Config {
             .web
             .listen
             .map_or(Listen::loopback(8080), Spanned::into_inner);
-        let scanners = scanner::scanners(&source, file.scanner, &file.hub, web_listen)?;
+        let mut scanners = scanner::scanners(&source, file.scanner, &file.hub, web_listen)?;
+        let written: serde_json::Value = source.parse()?;
+        for (index, scanner) in scanners.iter_mut().enumerate() {
+            let settings = format!(
+                "{}{:?}{:?}",
+                written["scanner"][index], scanner.tunnel, scanner.max_laps
+            );
+            scanner.fingerprint =
+                fingerprint(&settings, scanner.tls.iter().flat_map(PortTls::files));
+        }
+        let web_certificate = file
+            .web
+            .tls
+            .map(|tls| Certificate::from_section(&source, tls))
+            .transpose()?;
+        let web_fingerprint = fingerprint(
+            &format!("{web_listen:?}{web_certificate:?}"),
+            web_certificate.iter().flat_map(Certificate::files),
+        );
         let own_name = || {
             rustix::system::uname()
                 .nodename()
@@ -193,6 +219,9 @@ impl Config {
                 .into_owned()
         };
         Ok(Self {
+            path: path.into(),
+            fingerprint: fingerprint(&written.to_string(), []),
+            web_fingerprint,
             web_names: file.web.names.unwrap_or_else(|| vec![own_name()]),
             language: file.web.language,
             calendar: Calendar {
@@ -203,14 +232,13 @@ impl Config {
             capacity: file.capacity,
             data_dir: source.resolve(file.data_dir.as_deref().unwrap_or(Path::new("hub-data"))),
             web_listen,
-            web_certificate: file
-                .web
-                .tls
-                .map(|tls| Certificate::from_section(&source, tls))
-                .transpose()?,
+            web_certificate,
             cloud: file
                 .cloud
-                .map(|cloud| cloud_url(&source, &cloud.url))
+                .map(|cloud| {
+                    cloud_url(cloud.url.get_ref())
+                        .map_err(|problem| source.error(cloud.url.span(), problem))
+                })
                 .transpose()?,
             chutes: file.chutes,
             alerts: file.alerts,
@@ -235,6 +263,49 @@ impl Config {
             hub: file.hub,
         })
     }
+
+    /// Reads the certificates and keys that it names.
+    pub fn check_files(&self) -> Result<()> {
+        self.web_certificate
+            .iter()
+            .try_for_each(Certificate::check)
+            .context("[web.tls]")?;
+        self.scanners.iter().try_for_each(|scanner| {
+            let checked = scanner.tls.iter().try_for_each(PortTls::check);
+            checked.with_context(|| format!("scanner {:?}", scanner.id.as_str()))
+        })
+    }
+
+    pub fn scanner(&self, id: &str) -> Result<&Scanner> {
+        let ids = || self.scanners.iter().map(|scanner| scanner.id.as_str());
+        self.scanners
+            .iter()
+            .find(|scanner| scanner.id.as_str() == id)
+            .with_context(|| {
+                let hint = match meant(id, ids()) {
+                    Some(other) => format!("did you mean {other:?}?"),
+                    None if self.scanners.is_empty() => "it has none".into(),
+                    None => format!("it has {}", Vec::from_iter(ids()).join(", ")),
+                };
+                format!("{} has no scanner {id:?}; {hint}", self.path.display())
+            })
+    }
+
+    pub fn longest_repeat_window(&self) -> Duration {
+        self.scanners
+            .iter()
+            .map(|scanner| scanner.repeat_window)
+            .max()
+            .unwrap_or_default()
+    }
+}
+
+/// With the contents of `files`, so that a renewed certificate is a change.
+fn fingerprint<'a>(settings: &str, files: impl IntoIterator<Item = &'a Path>) -> String {
+    let contents = files.into_iter().flat_map(std::fs::read).flatten();
+    hex::encode(secret::digest(Vec::from_iter(
+        settings.bytes().chain(contents),
+    )))
 }
 
 /// Whether a URL's host, or a `Host` header without its port, names this machine.
@@ -246,8 +317,8 @@ pub fn is_loopback_host(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }
 
-fn cloud_url(source: &ConfigFile, text: &Spanned<String>) -> Result<Url> {
-    let url = Url::parse(text.get_ref())
+pub fn cloud_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text)
         .ok()
         .filter(|url| url.username().is_empty() && url.password().is_none());
     let problem = match url {
@@ -260,5 +331,5 @@ fn cloud_url(source: &ConfigFile, text: &Spanned<String>) -> Result<Url> {
         }
         _ => "this is not the cloud's URL; write it as \"https://cloud.example.com:9090\"",
     };
-    Err(source.error(text.span(), problem))
+    Err(problem)
 }

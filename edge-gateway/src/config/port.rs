@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use hubline_drivers::transport::{AllowList, Endpoint, HidSelector, SerialPort, Tls};
 use hubline_service::data_dir::DataDir;
-use hubline_service::tls::{Certificate, ClientConfig, Identity, verifying_client};
+use hubline_service::tls::{Certificate, ClientConfig, verifying_client};
 
 use super::section::{DriverName, Place, Section, TlsTable, value};
 
@@ -30,13 +30,21 @@ fn client(ca: &Path, own: &Option<(PathBuf, PathBuf)>) -> Result<ClientConfig> {
 }
 
 impl PortTls {
+    pub fn files(&self) -> Vec<&Path> {
+        match self {
+            Self::Server(certificate) => certificate.files(),
+            Self::Client { ca, own, .. } => own
+                .iter()
+                .flat_map(|(certificate, key)| [&**certificate, key])
+                .chain([&**ca])
+                .collect(),
+        }
+    }
+
     /// Reads the files that it names, and writes none.
     pub fn check(&self) -> Result<()> {
         match self {
-            Self::Server(Certificate::SelfSigned) => Ok(()),
-            Self::Server(Certificate::Files { certificate, key }) => {
-                Identity::read(certificate, key).map(drop)
-            }
+            Self::Server(certificate) => certificate.check(),
             Self::Client { ca, own, .. } => client(ca, own).map(drop),
         }
     }

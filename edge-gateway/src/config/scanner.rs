@@ -91,6 +91,8 @@ pub struct Scanner {
     pub deadline: Option<Duration>,
     pub max_laps: Option<u32>,
     pub tunnel: Option<Head>,
+    /// Changes with any of its settings.
+    pub fingerprint: String,
 }
 
 pub fn scanners(
@@ -205,6 +207,7 @@ impl Scanner {
             role: section.role.into(),
             max_laps,
             tunnel,
+            fingerprint: String::new(),
             tls: port::tls(section, place, &endpoint)?,
             endpoint,
             sends_epc: matches!(driver, Driver::Text(_) | Driver::Hid(_) | Driver::Mqtt(_))
@@ -234,8 +237,8 @@ impl Scanner {
         self.tunnel.as_ref().map_or(&self.id, |head| &head.tunnel)
     }
 
-    pub fn event_type(&self) -> EventType {
-        event_type_for(self.role)
+    pub fn is_serial(&self) -> bool {
+        matches!(self.endpoint, Endpoint::Serial(_))
     }
 
     /// Whether both are MQTT scanners behind one listener, told apart by their topics.

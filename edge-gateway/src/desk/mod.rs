@@ -10,6 +10,8 @@ pub mod reports;
 pub mod scans;
 pub mod search;
 pub mod station;
+pub mod test_scan;
+mod why;
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -81,7 +83,7 @@ impl Records {
     pub fn open(floor: &Floor, data: &DataDir) -> Result<Self> {
         let journal = Reader::open(data)?;
         Ok(Self {
-            disk: Disk::open(data, &floor.config.hub, &journal.streams()?)?,
+            disk: Disk::open(data, &floor.config().hub, &journal.streams()?)?,
             journal,
             alerts: Store::open(data)?,
         })
@@ -221,9 +223,8 @@ impl Desk {
 
     fn read(&self, code: &str) -> Read {
         Read::new(
-            0,
             Frame::Code(code.trim().as_bytes()).into(),
-            &self.floor.config.labels,
+            &self.floor.config().labels,
         )
     }
 
@@ -248,7 +249,7 @@ impl Desk {
         let read = self.read(code);
         match read
             .container_label()
-            .map_or_else(|| self.floor.config.labels.number_in_manifest(code), Ok)
+            .map_or_else(|| self.floor.config().labels.number_in_manifest(code), Ok)
         {
             Ok(name) if read.names().any(|scanned| scanned == name) => Ok(name),
             _ => refuse!("bad-container-name", code = format!("{code:?}")),

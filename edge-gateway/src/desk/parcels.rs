@@ -12,6 +12,7 @@ use hubline_parcel::{
 use hubline_service::orders::Signature;
 use serde::{Deserialize, Serialize};
 
+use super::why::Explainer;
 use super::{Desk, List, Outcome, Records, Request, or_dash, printer, signed};
 use crate::floor::Parcel;
 use crate::words::refuse;
@@ -43,6 +44,9 @@ pub struct ParcelView {
 pub struct OwnEvent {
     pub event_id: EventId,
     pub voided: bool,
+    /// Why it got its chute.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
     #[serde(flatten)]
     pub fact: Fact,
 }
@@ -80,6 +84,7 @@ impl ParcelView {
             refuse!("no-such-parcel", number)
         };
         let (steps, mut events) = (records.disk.checkpoint.steps(&number)?, Vec::new());
+        let mut explainer = Explainer::new(records, parcel.clone());
         let earlier_shipment = records.disk.earlier_shipment_through(&number)?;
         for step in steps.iter().filter(|step| step.position > earlier_shipment) {
             if let Some((event_id, entry)) = records
@@ -92,6 +97,7 @@ impl ParcelView {
                     voided: steps
                         .iter()
                         .any(|later| later.voids() == Some(step.position)),
+                    why: explainer.explain(&entry.fact)?,
                     fact: entry.fact,
                 });
             }
@@ -166,7 +172,10 @@ impl fmt::Display for OwnEvent {
         fact.reason
             .iter()
             .try_for_each(|reason| write!(f, ": {}", reason.escape_debug()))?;
-        f.write_str(if self.voided { "  VOIDED" } else { "" })
+        f.write_str(if self.voided { "  VOIDED" } else { "" })?;
+        self.why
+            .iter()
+            .try_for_each(|why| write!(f, "\n      because {why}"))
     }
 }
 
@@ -405,7 +414,7 @@ impl Request for Relabel {
     type Answer = Relabelled;
 
     async fn run(self, desk: &Desk) -> Result<Relabelled> {
-        let (config, number) = (&desk.floor.config, desk.parcel_named(&self.parcel).await?);
+        let (config, number) = (desk.floor.config(), desk.parcel_named(&self.parcel).await?);
         let printer = config.printer.as_deref().filter(|_| !self.no_print);
         if printer.is_none() && !self.no_print {
             refuse!("no-printer");

@@ -234,7 +234,7 @@ impl Trial {
         });
         let (active_version, active, unreachable, tried, postcodes_on_labels) = found.await?;
         let (config, numbers) = (
-            &desk.floor.config,
+            desk.floor.config(),
             Vec::from_iter(postcodes_on_labels.keys().cloned()),
         );
         let (mut by_chute, mut moves, mut without_rule) = (BTreeMap::new(), BTreeMap::new(), 0);

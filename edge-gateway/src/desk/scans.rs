@@ -173,6 +173,7 @@ impl Records {
             no_reads.extend(found.map(|(event_id, entry)| OwnEvent {
                 event_id,
                 voided: false,
+                why: None,
                 fact: entry.fact,
             }));
         }

@@ -46,12 +46,13 @@ pub use turn::Turn;
 
 use self::keeper::Refresh;
 use self::turn::{Manifests, Pen, State};
-use crate::config::Config;
+use crate::config::{Config, Scanner, event_type_for};
 use crate::journal::{Journal, RESEND_GRACE, Reader, Rider};
 
 pub struct Floor {
     pub journal: Arc<Journal>,
-    pub config: Arc<Config>,
+    /// The same as in `live`, for those who must not wait for a turn.
+    config: Mutex<Arc<Config>>,
     live: Mutex<Live>,
     /// For parcels beyond the bound on memory, and for manifests.
     disk: Arc<tokio::sync::Mutex<Disk>>,
@@ -60,8 +61,8 @@ pub struct Floor {
 }
 
 struct Live {
+    config: Arc<Config>,
     state: State,
-    /// One for each scanner, in the configuration's order.
     posts: Vec<Post>,
     pen: Pen,
 }
@@ -144,6 +145,7 @@ impl Floor {
         // Read first: whatever is written while memory loads is then loaded again.
         let revision = disk.replica.revision()?;
         let live = Live {
+            config: config.clone(),
             state: startup::load_state(&config, &disk, &reader, &streams)?,
             posts: startup::load_posts(&config, &reader)?,
             pen: Pen::default(),
@@ -154,7 +156,7 @@ impl Floor {
             live: live.into(),
             disk: Arc::new(Disk::open(data, &config.hub, &streams)?.into()),
             disk_trouble: Trouble::new("reading the replica"),
-            config,
+            config: config.into(),
             keeper,
         });
         let mut keeper = Keeper {
@@ -169,6 +171,28 @@ impl Floor {
         };
         keeper.follow_plan_and_manifests()?;
         Ok((floor, keeper))
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.lock().clone()
+    }
+
+    /// From the next turn on.
+    pub fn reconfigure(&self, config: Arc<Config>) {
+        let mut live = self.live.lock();
+        startup::place_posts(&mut live.posts, &config.scanners);
+        self.journal
+            .set_longest_repeat_window(config.longest_repeat_window());
+        (live.config, *self.config.lock()) = (config.clone(), config);
+    }
+
+    /// What the reads of a configured scanner name as their lane.
+    pub fn post_of(&self, scanner: &Scanner) -> usize {
+        let posts = &self.live.lock().posts;
+        let place = posts
+            .iter()
+            .position(|post| post.device.as_ref() == Some(scanner.device_id()));
+        place.expect("each configured scanner has a post")
     }
 
     async fn ask_keeper(&self, with_checkpoint: bool) -> Result<()> {
@@ -213,7 +237,7 @@ impl Floor {
         deadline: Option<Instant>,
         witness: &mut impl Witness,
     ) -> Receipt {
-        let (lane, scanner) = (reads[0].lane, &self.config.scanners[reads[0].lane]);
+        let lane = reads[0].lane;
         let names = |live: &Live| {
             // A sorter's report names its parcel by an index.
             let on_sorter = |read: &Read| {
@@ -234,8 +258,8 @@ impl Floor {
         };
         let decide = |turn: &mut Turn<'_>, posts: &mut [Post], _has_all| {
             let signed = Fact {
-                device_id: Some(scanner.device_id().clone()),
-                ..Fact::new(scanner.event_type(), hubline_service::now())
+                device_id: posts[lane].device.clone(),
+                ..Fact::new(event_type_for(posts[lane].role), hubline_service::now())
             };
             let clock = turn.tail.clock.saturating_sub(posts[lane].unplugged_for);
             posts[lane].window.advance(clock);
@@ -388,10 +412,18 @@ impl Floor {
         manifests: &Manifests,
         work: impl FnOnce(&mut Turn<'_>, &mut [Post]) -> (T, Option<Rider>),
     ) -> (T, Receipt) {
-        let (Live { state, posts, pen }, tail) = (live, self.journal.tail());
+        let (
+            Live {
+                config,
+                state,
+                posts,
+                pen,
+            },
+            tail,
+        ) = (live, self.journal.tail());
         pen.records.clear();
         let mut turn = Turn {
-            config: &self.config,
+            config,
             state,
             manifests,
             pen,

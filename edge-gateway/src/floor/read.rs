@@ -2,7 +2,7 @@
 
 use compact_str::{CompactString, ToCompactString};
 use hubline_drivers::{Delivery, Frame, Report, Scan};
-use hubline_parcel::label::{Class, Labels, Reading};
+use hubline_parcel::label::{Class, Labels, Reading, after_test_label};
 use hubline_parcel::{Chute, DeviceId, Observed, Postcode, RawRead, TrackingNumber};
 
 use super::memory::{Memory, Standing};
@@ -13,7 +13,7 @@ const MAX_STORED_BYTES: usize = 128;
 const MAX_RAW_READS: usize = 32;
 
 pub struct Read {
-    /// Its scanner's place in the configuration.
+    /// Its scanner's post on the floor.
     pub lane: usize,
     pub(super) observed: Option<Box<Observed>>,
     pub(super) delivery: Option<Delivery>,
@@ -36,6 +36,7 @@ struct Code {
     reading: Reading,
     raw: Vec<u8>,
     is_tag: bool,
+    is_test: bool,
     /// In a tunnel.
     head: Option<DeviceId>,
 }
@@ -59,6 +60,7 @@ impl Code {
             },
             reading,
             is_tag,
+            is_test: false,
             head: None,
         }
     }
@@ -69,15 +71,46 @@ impl Code {
     }
 }
 
+/// A test label that is stuck on a real parcel must not hide it.
+fn without_stray_tests(mut codes: Vec<Code>) -> Vec<Code> {
+    if codes
+        .iter()
+        .any(|code| !code.is_test && code.reading.class == Class::Parcel)
+    {
+        codes.retain(|code| !code.is_test);
+    }
+    codes
+}
+
 impl Read {
-    pub fn new(lane: usize, scan: Scan<'_>, labels: &Labels) -> Self {
-        let code = |bytes: &[u8]| Code::new(bytes, labels.read(bytes), false);
+    /// From a person, to whom the test label means nothing.
+    pub fn new(scan: Scan<'_>, labels: &Labels) -> Self {
+        Self::of(0, scan, labels, |_| None)
+    }
+
+    pub fn at_scanner(lane: usize, scan: Scan<'_>, labels: &Labels) -> Self {
+        Self::of(lane, scan, labels, after_test_label)
+    }
+
+    fn of(
+        lane: usize,
+        scan: Scan<'_>,
+        labels: &Labels,
+        tested: impl Fn(&[u8]) -> Option<&[u8]>,
+    ) -> Self {
+        let code = |bytes: &[u8]| match tested(bytes) {
+            None => Code::new(bytes, labels.read(bytes), false),
+            Some(number) => Code {
+                is_test: true,
+                ..Code::new(number, labels.read(number), false)
+            },
+        };
         let mut report = None;
         let content = match scan.frame {
             Frame::Code(bytes) => Content::Code(code(bytes)),
             Frame::Epc(hex) => Content::Code(Code::new(hex, labels.read_epc(hex), true)),
             Frame::Codes(codes) => Content::Several {
-                codes: codes.iter().copied().map(code).collect(),
+                codes: without_stray_tests(codes.iter().copied().map(code).collect()),
                 blind: Vec::new(),
             },
             Frame::NoRead => Content::Unread("the scanner read nothing".into()),
@@ -125,12 +158,19 @@ impl Read {
             observed,
             delivery: None,
             report: None,
-            content: Content::Several { codes, blind },
+            content: Content::Several {
+                codes: without_stray_tests(codes),
+                blind,
+            },
         }
     }
 
     pub fn is_report(&self) -> bool {
         self.report.is_some()
+    }
+
+    pub(super) fn is_test(&self) -> bool {
+        self.codes().iter().any(|code| code.is_test)
     }
 
     pub fn index(&self) -> Option<&str> {

@@ -97,19 +97,21 @@ fn micros(duration: Duration) -> i64 {
 }
 
 impl RepeatWindow {
-    /// `may_lag` is for a device whose reads may be held back, or resent after an outage.
     pub fn new(window: Duration, may_lag: bool) -> Self {
-        let memory = if may_lag {
+        let mut new = Self::default();
+        new.resize(window, may_lag);
+        new
+    }
+
+    /// `may_lag` is for a device whose reads may be held back, or resent after an outage.
+    pub fn resize(&mut self, window: Duration, may_lag: bool) {
+        self.window = window;
+        self.memory = if may_lag {
             window.max(LATE_WITHIN)
         } else {
             window
         };
-        Self {
-            window,
-            memory,
-            newer_since: RESEND_GRACE,
-            ..Self::default()
-        }
+        self.newer_since = self.newer_since.max(RESEND_GRACE);
     }
 
     pub fn window(&self) -> Duration {

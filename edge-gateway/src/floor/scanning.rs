@@ -5,9 +5,10 @@ use std::time::Duration;
 use compact_str::CompactString;
 use foldhash::HashMap;
 use hubline_drivers::Report;
+use hubline_parcel::label::TEST_LABEL;
 use hubline_parcel::{
-    Chute, ChuteReason, ChuteState, Container, ContainerKind, Details, EventType, Fact, Postcode,
-    TrackingNumber, Verdict,
+    Chute, ChuteReason, ChuteState, Container, ContainerKind, Details, DeviceId, EventType, Fact,
+    Postcode, TrackingNumber, Verdict,
 };
 
 use super::Read;
@@ -26,6 +27,8 @@ const MAX_HANDHELDS: usize = 10_000;
 
 /// A place where things are scanned, and what it remembers.
 pub struct Post {
+    /// `None` for a person.
+    pub device: Option<DeviceId>,
     pub role: EventType,
     /// A person or a sorter learns of each decision, and so can act on a hold.
     tells: bool,
@@ -40,18 +43,24 @@ pub struct Post {
 
 impl Post {
     pub fn of(scanner: &Scanner) -> Self {
-        Self {
-            role: scanner.role,
-            tells: scanner.driver.tells() || scanner.tunnel.is_some(),
-            max_laps: scanner.max_laps,
-            window: RepeatWindow::new(scanner.repeat_window, scanner.driver.may_lag()),
-            sorter: (scanner.max_laps.is_some()
-                || scanner.tunnel.is_some()
-                || scanner.driver.has_reports())
-            .then(Sorter::default),
-            current: HashMap::default(),
-            unplugged_for: Duration::ZERO,
+        let mut post = Self::by_hand(scanner.role, None);
+        post.fit(scanner);
+        post
+    }
+
+    /// Takes a scanner's settings. What it remembers stays, unless its scans now mean something else.
+    pub fn fit(&mut self, scanner: &Scanner) {
+        if self.role != scanner.role {
+            *self = Self::by_hand(scanner.role, None);
         }
+        let is_a_sorter =
+            scanner.max_laps.is_some() || scanner.tunnel.is_some() || scanner.driver.has_reports();
+        self.device = Some(scanner.device_id().clone());
+        self.tells = scanner.driver.tells() || scanner.tunnel.is_some();
+        self.max_laps = scanner.max_laps;
+        self.sorter = is_a_sorter.then(|| self.sorter.take().unwrap_or_default());
+        self.window
+            .resize(scanner.repeat_window, scanner.driver.may_lag());
     }
 
     /// For codes that a person enters.
@@ -61,6 +70,7 @@ impl Post {
             .into_iter()
             .collect();
         Self {
+            device: None,
             role,
             tells: true,
             max_laps: None,
@@ -186,6 +196,9 @@ impl Turn<'_> {
     pub fn scan(&mut self, read: &Read, post: &mut Post, signed: &Fact) -> Decision {
         let mut fact = signed.clone();
         fact.observed.clone_from(&read.observed);
+        if read.is_test() {
+            return self.scan_test(read, post, fact);
+        }
         let (subject, device) = (
             self.identify(read, post.role),
             read.observed
@@ -303,6 +316,41 @@ impl Turn<'_> {
         }
     }
 
+    /// Decides and records as ever, and changes nothing. The answer names the test label, so that a sorter's report of it
+    /// is not taken for the parcel's.
+    fn scan_test(&mut self, read: &Read, post: &mut Post, mut fact: Fact) -> Decision {
+        let (parcel, chutes) = (self.parcel_in(read), &self.config.chutes);
+        let label = format!(
+            "{TEST_LABEL}{}",
+            parcel.as_ref().map_or("", TrackingNumber::as_str)
+        );
+        fact.test = true;
+        match parcel {
+            _ if read.is_report() => fact.chute = read.report.clone().map(|(_, chute)| chute),
+            Some(number) => self.judge(number, read.postcode(), post.tells, false, &mut fact),
+            None => {
+                fact.verdict = Some(Verdict::Ok);
+                self.state
+                    .routing
+                    .direct(Choice::aside(&chutes.reject, None), chutes, &mut fact);
+                self.write(&fact);
+            }
+        }
+        if let Some(sorter) = post.sorter.as_mut().filter(|_| !read.is_report()) {
+            sorter.note(&fact, chutes.recirculate.as_ref());
+        }
+        Decision {
+            number: label.parse().or_else(|_| TEST_LABEL.parse()).ok(),
+            verdict: fact.verdict.unwrap_or(Verdict::Ok),
+            chute: fact.chute,
+            reason: fact.chute_reason,
+            explanation: None,
+            folded: read.is_report(),
+            index: read.index().map(CompactString::from),
+            is_report: read.is_report(),
+        }
+    }
+
     /// Whether the answer to a read of a moment ago is still right. If not, its repeat is a scan of its own.
     fn still_stands(
         &self,
@@ -397,7 +445,7 @@ impl Turn<'_> {
     ) {
         let (hub, chutes, position) = (self.hub(), &self.config.chutes, self.last.next());
         let (parcels, routing) = (&mut self.state.parcels, &self.state.routing);
-        parcels.update(&number, !self.tail.is_full, |parcel| {
+        parcels.update(&number, !self.tail.is_full && !fact.test, |parcel| {
             if let Some(observed) = fact
                 .observed
                 .as_ref()

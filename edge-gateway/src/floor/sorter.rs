@@ -89,7 +89,7 @@ impl Sorter {
             return;
         };
         let (number, is_diverted) = (
-            fact.tracking_number.clone(),
+            fact.tracking_number.clone().filter(|_| !fact.test),
             fact.event_type == EventType::Divert,
         );
         let laps = match &number {

@@ -82,23 +82,35 @@ pub fn load_state(
     Ok(state)
 }
 
-/// A tunnel's events belong to its first head.
-fn lane_of(fact: &Fact, scanners: &[Scanner]) -> Option<usize> {
-    scanners
-        .iter()
-        .position(|scanner| Some(scanner.device_id()) == fact.device_id.as_ref())
+fn post_of<'a>(fact: &Fact, posts: &'a mut [Post]) -> Option<&'a mut Post> {
+    posts.iter_mut().find(|post| post.device == fact.device_id)
+}
+
+/// Gives each scanner a post, or fits the one that it has. A tunnel's is its first head's. No post ever moves or goes,
+/// since reads that are on their way name it by its place.
+pub fn place_posts(posts: &mut Vec<Post>, scanners: &[Scanner]) {
+    for scanner in scanners.iter().rev() {
+        match posts
+            .iter_mut()
+            .find(|post| post.device.as_ref() == Some(scanner.device_id()))
+        {
+            Some(post) => post.fit(scanner),
+            None => posts.push(Post::of(scanner)),
+        }
+    }
 }
 
 pub fn load_posts(config: &Config, journal: &Reader) -> Result<Vec<Post>> {
-    let mut posts: Vec<_> = config.scanners.iter().map(Post::of).collect();
-    restore_windows(&mut posts, &config.scanners, journal)?;
+    let mut posts = Vec::new();
+    place_posts(&mut posts, &config.scanners);
+    restore_windows(&mut posts, journal)?;
     if posts.iter().any(|post| post.sorter.is_some()) {
         journal.replay(
             journal.before_last(EVENTS_FOR_SORTERS)?,
             Position::MAX,
             |_, Entry { fact, .. }| {
                 if let Some(sorter) =
-                    lane_of(&fact, &config.scanners).and_then(|lane| posts[lane].sorter.as_mut())
+                    post_of(&fact, &mut posts).and_then(|post| post.sorter.as_mut())
                 {
                     sorter.note(&fact, config.chutes.recirculate.as_ref());
                 }
@@ -110,7 +122,7 @@ pub fn load_posts(config: &Config, journal: &Reader) -> Result<Vec<Post>> {
 }
 
 /// Walks back through the journal, counting only the time during which scans were coming in and being answered.
-fn restore_windows(posts: &mut [Post], scanners: &[Scanner], journal: &Reader) -> Result<()> {
+fn restore_windows(posts: &mut [Post], journal: &Reader) -> Result<()> {
     let longest = posts
         .iter()
         .map(|post| post.window.window())
@@ -137,7 +149,8 @@ fn restore_windows(posts: &mut [Post], scanners: &[Scanner], journal: &Reader) -
         {
             let tag = Some(&fact.raw[..]).filter(|raw| !raw.is_empty());
             let name = fact.tracking_number.as_ref().or(fact.container.as_ref());
-            if let Some(post) = lane_of(&fact, scanners).map(|lane| &mut posts[lane])
+            if let Some(post) = post_of(&fact, posts)
+                && !fact.test
                 && post.role == fact.event_type
                 && !post.works_on_containers()
                 && age < post.window.window()

@@ -74,6 +74,11 @@ impl<'a> Turn<'a> {
             .unwrap_or_else(Parcel::placeholder)
     }
 
+    /// Of the latest event.
+    pub fn last(&self) -> Position {
+        self.last
+    }
+
     pub fn has_plan(&self) -> bool {
         self.state.routing.version.is_some()
     }

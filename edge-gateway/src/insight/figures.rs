@@ -123,7 +123,7 @@ impl Insight {
 
     fn work_out_figures(&self) -> Result<Figures> {
         let (config, status, pulse, now_s) = (
-            &self.config,
+            self.config(),
             self.status()?,
             self.pulse.lock().clone(),
             second_of(hubline_service::now()),
@@ -238,7 +238,7 @@ impl Insight {
         let load = |name: &str, amount| Load {
             name: name.into(),
             amount,
-            capacity: self.config.capacity.chute,
+            capacity: self.config().capacity.chute,
         };
         for (name, amount) in waiting {
             let state = name
@@ -269,15 +269,15 @@ impl Insight {
         let totals = |topic| self.tally.lock().totals(topic, QUARTER_S, &shift);
         let by_device = totals(Topic::Device)?;
         let mut tables = vec![("incident", Vec::from_iter(totals(Topic::Incident)?))];
-        if self
-            .config
+        let config = self.config();
+        if config
             .lines
             .iter()
             .any(|line| line.devices.len() != 1 || line.devices[0].as_str() != line.name)
         {
             tables.push((
                 "line",
-                self.config
+                config
                     .lines
                     .iter()
                     .map(|line| (line.name.clone(), line.total(&by_device)))

@@ -9,10 +9,11 @@ use prometheus_client::registry::Registry;
 
 use super::{Insight, LinkState};
 use crate::belt::Lane;
+use crate::journal::free_bytes;
 
 /// The figures of this moment.
 pub fn registry(insight: &Insight) -> Result<Registry> {
-    let status = insight.status()?;
+    let (status, lanes) = (insight.status()?, insight.lanes.lock().clone());
     let mut registry = Registry::with_prefix("hubline");
     for (name, help, value) in [
         (
@@ -50,6 +51,16 @@ pub fn registry(insight: &Insight) -> Result<Registry> {
             "1 while the disk refuses events",
             status.journal_trouble.is_some().into(),
         ),
+        (
+            "disk_free_bytes",
+            "Free space for the data folder",
+            free_bytes(&insight.data).unwrap_or(0) as i64,
+        ),
+        (
+            "reload_failed",
+            "1 while the last reload was refused",
+            status.reload_trouble.is_some().into(),
+        ),
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }
@@ -63,7 +74,7 @@ pub fn registry(insight: &Insight) -> Result<Registry> {
     let scans = Family::<Labels, Counter>::default();
     let connections = Family::<Labels, Gauge>::default();
     let troubled = Family::<Labels, Gauge>::default();
-    for lane in &insight.lanes {
+    for lane in &lanes {
         troubled
             .get_or_create(&labels(lane))
             .set(lane.health.state().1.is_some().into());
@@ -91,7 +102,7 @@ pub fn registry(insight: &Insight) -> Result<Registry> {
 
     let mut by_lane = |name, help, counter: fn(&Lane) -> &Counter| {
         let family = Family::<Labels, Counter>::default();
-        for lane in &insight.lanes {
+        for lane in &lanes {
             family
                 .get_or_create(&labels(lane))
                 .inc_by(counter(lane).get());
@@ -101,7 +112,7 @@ pub fn registry(insight: &Insight) -> Result<Registry> {
     by_lane(
         "folded_reads",
         "Reads that the repeat window took",
-        |lane| &lane.folded,
+        |lane| &lane.counts.folded,
     );
     by_lane(
         "half_frames",
@@ -111,12 +122,12 @@ pub fn registry(insight: &Insight) -> Result<Registry> {
     by_lane(
         "replies_ahead_of_disk",
         "Chutes sent at a sorter's deadline, before the fsync",
-        |lane| &lane.ahead_of_disk,
+        |lane| &lane.counts.ahead_of_disk,
     );
     by_lane(
         "overflowed_reads",
         "Reads lost because the journal's queue was full",
-        |lane| &lane.overflowed,
+        |lane| &lane.counts.overflowed,
     );
     by_lane(
         "damaged_frames",

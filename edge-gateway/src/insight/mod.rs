@@ -10,11 +10,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hubline_service::data_dir::DataDir;
+use hubline_service::process::Trouble;
 pub use metrics::registry;
 use parking_lot::Mutex;
 pub use status::{LinkState, ScannerStatus, Status};
 
-use crate::belt::Lane;
+use crate::belt::Lanes;
 use crate::config::Config;
 use crate::floor::Floor;
 use crate::journal::Reader;
@@ -23,10 +24,11 @@ use crate::uplink::Link;
 
 /// A view of the running gateway. Its methods read the disk, so they are called off the async threads.
 pub struct Insight {
-    pub config: Arc<Config>,
     pub floor: Arc<Floor>,
     data: DataDir,
-    lanes: Vec<Arc<Lane>>,
+    pub lanes: Lanes,
+    /// Set while the file is not the configuration in use, because it was refused.
+    pub reload_trouble: Trouble,
     link: Arc<Link>,
     replica: Mutex<Replica>,
     journal: Mutex<Reader>,
@@ -38,13 +40,7 @@ pub struct Insight {
 }
 
 impl Insight {
-    pub fn open(
-        config: Arc<Config>,
-        data: DataDir,
-        floor: Arc<Floor>,
-        lanes: Vec<Arc<Lane>>,
-        link: Arc<Link>,
-    ) -> Result<Self> {
+    pub fn open(data: DataDir, floor: Arc<Floor>, lanes: Lanes, link: Arc<Link>) -> Result<Self> {
         let (replica, journal) = (Replica::open(&data)?.into(), Reader::open(&data)?.into());
         Ok(Self {
             alerts: alerts::Store::open(&data)?.into(),
@@ -52,7 +48,7 @@ impl Insight {
             pulse: Mutex::default(),
             directions: Mutex::default(),
             figures: Mutex::default(),
-            config,
+            reload_trouble: Trouble::new("reload"),
             floor,
             data,
             lanes,
@@ -60,6 +56,10 @@ impl Insight {
             replica,
             journal,
         })
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.floor.config()
     }
 
     pub fn unacknowledged_alerts(&self) -> Result<usize> {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::Result;
-use hubline_drivers::State;
+use hubline_drivers::{Diagnosis, State};
 use hubline_parcel::{DeviceId, EventType, HubCode, Timestamp, Verdict};
 use hubline_service::data_dir::DataDir;
 use hubline_sync::Progress;
+use hubline_sync::messages::{DeviceReport, HubReport};
 use serde::{Deserialize, Serialize};
 
 use super::Insight;
@@ -22,6 +23,13 @@ use crate::uplink;
 pub struct Status {
     pub hub: HubCode,
     pub running: bool,
+    /// The next three are the daemon's, if one is running.
+    pub process_id: u32,
+    pub version: String,
+    /// Of the configuration in use.
+    pub config_fingerprint: String,
+    /// Why the last reload was refused.
+    pub reload_trouble: Option<String>,
     /// Parcels whose details the replica has.
     pub replica: u64,
     /// When it last had all that the cloud has; with no cloud, its last import.
@@ -64,7 +72,10 @@ pub struct ScannerStatus {
     pub connections: i64,
     /// The reason for `degraded` or `down`.
     pub trouble: Option<String>,
+    /// The likeliest reason why its scans do not come.
+    pub diagnosis: Option<Diagnosis>,
     pub last_heard: Option<Timestamp>,
+    pub last_scan: Option<Timestamp>,
     /// Events, by verdict.
     pub verdicts: BTreeMap<String, u64>,
     pub folded: u64,
@@ -79,7 +90,7 @@ pub struct ScannerStatus {
 }
 
 impl ScannerStatus {
-    fn new(lane: &Lane) -> Self {
+    pub fn new(lane: &Lane) -> Self {
         let (health, (state, trouble)) = (&lane.health, lane.health.state());
         Self {
             id: lane.scanner.id.clone(),
@@ -89,20 +100,30 @@ impl ScannerStatus {
             state,
             connections: health.connections.get(),
             trouble,
+            diagnosis: health.diagnosis(),
             last_heard: *health.last_heard.lock(),
+            last_scan: *health.last_scan.lock(),
             verdicts: Verdict::ALL
                 .iter()
                 .map(|&verdict| (verdict.to_string(), lane.events(verdict).get()))
                 .collect(),
-            folded: lane.folded.get(),
+            folded: lane.counts.folded.get(),
             half_frames: health.half_frames.get(),
             damaged: health.damaged.get(),
             last_damage: health.last_damage.lock().map(|damage| damage.to_string()),
             ignored: health.ignored.get(),
             tunnel: lane.scanner.tunnel.as_ref().map(|head| head.tunnel.clone()),
-            frames: lane.frames.get(),
-            frames_with_no_code: lane.blind_frames.get(),
+            frames: lane.counts.frames.get(),
+            frames_with_no_code: lane.counts.blind_frames.get(),
         }
+    }
+
+    /// What is wrong with it, if anything.
+    pub fn why(&self) -> Option<String> {
+        self.diagnosis
+            .as_ref()
+            .map(ToString::to_string)
+            .or_else(|| self.trouble.clone())
     }
 
     pub fn scans(&self) -> u64 {
@@ -151,6 +172,10 @@ impl Status {
         Ok(Self {
             hub: config.hub.clone(),
             running: false,
+            process_id: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            config_fingerprint: config.fingerprint.clone(),
+            reload_trouble: None,
             replica: replica.parcels()?,
             replica_current_at: replica.current_at()?,
             sort_plan_version: plan.as_ref().map(|plan| plan.version),
@@ -191,10 +216,40 @@ impl Insight {
         streams
     }
 
+    pub fn scanners(&self) -> Vec<ScannerStatus> {
+        self.lanes
+            .lock()
+            .clone()
+            .iter()
+            .map(|lane| ScannerStatus::new(lane))
+            .collect()
+    }
+
+    /// For the cloud. It reads no disk, which may be hanging.
+    pub fn report_for_cloud(&self) -> HubReport {
+        let device = |scanner: ScannerStatus| DeviceReport {
+            trouble: scanner.why().unwrap_or_default(),
+            id: scanner.id.to_string(),
+            state: scanner.state.to_string(),
+        };
+        HubReport {
+            version: env!("CARGO_PKG_VERSION").into(),
+            backlog: backlog(&self.streams()),
+            clock_offset_ms: self
+                .link
+                .contact
+                .lock()
+                .map(|contact| contact.wall_offset_us / 1000),
+            disk_trouble: self.floor.journal.trouble.current().unwrap_or_default(),
+            devices: self.scanners().into_iter().map(device).collect(),
+        }
+        .bounded()
+    }
+
     pub fn status(&self) -> Result<Status> {
         let streams = self.streams();
         let at_rest = Status::at_rest(
-            &self.config,
+            &self.config(),
             &self.data,
             &self.replica.lock(),
             &self.alerts.lock(),
@@ -203,6 +258,7 @@ impl Insight {
         let (contact, uplink_trouble) = (*self.link.contact.lock(), self.link.trouble.current());
         Ok(Status {
             running: true,
+            reload_trouble: self.reload_trouble.current(),
             link: if contact.is_some() && uplink_trouble.is_none() {
                 LinkState::Up
             } else {
@@ -212,11 +268,7 @@ impl Insight {
             last_contact: contact.map(|contact| contact.at),
             clock_offset_ms: contact.map(|contact| contact.wall_offset_us / 1000),
             journal_trouble: self.floor.journal.trouble.current(),
-            scanners: self
-                .lanes
-                .iter()
-                .map(|lane| ScannerStatus::new(lane))
-                .collect(),
+            scanners: self.scanners(),
             ..at_rest
         })
     }
@@ -254,6 +306,9 @@ impl fmt::Display for Status {
         if let Some(trouble) = &self.journal_trouble {
             writeln!(f, "DISK ALARM {trouble}")?;
         }
+        if let Some(trouble) = &self.reload_trouble {
+            writeln!(f, "reload     refused: {trouble}")?;
+        }
         writeln!(f, "replica    {} parcels", self.replica)?;
         match self.sort_plan_version {
             Some(version) => writeln!(
@@ -284,7 +339,7 @@ impl fmt::Display for Status {
             write!(
                 f,
                 "\nscanner    {id} ({role}, {driver}, {endpoint}): {state}{}",
-                because(&scanner.trouble)
+                because(&scanner.why())
             )?;
             let (scans, no_reads, repeats) = (
                 scanner.scans(),

@@ -9,10 +9,12 @@
 //! - Only events that the cloud has confirmed are ever deleted.
 
 mod answers;
+mod merge;
 mod queue;
 mod reader;
 mod retention;
 mod stamps;
+mod wreck;
 mod writer;
 
 use std::time::Duration;
@@ -20,11 +22,13 @@ use std::time::Duration;
 pub use answers::{Answered, Handheld, Ledger, save_station_answer};
 use hubline_service::sqlite::Format;
 use hubline_sync::Records;
+pub use merge::Merger;
 pub use queue::{Journal, Rider, Tail};
 pub use reader::{Reader, Stream};
 pub use retention::{prune_expired, save_progress};
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
 pub use stamps::Stamps;
+pub use wreck::Wreck;
 pub use writer::{Writer, free_bytes, release_reserve_if_full, start};
 
 pub const FORMAT: Format = Format {
@@ -98,4 +102,30 @@ impl Chunk {
             .map(Position)
             .zip(found.chain(std::iter::repeat(LOST_RECORD)))
     }
+}
+
+/// The unbroken run of records from `first`, before `end`, that fits `max_bytes`; always at least one if there is one.
+pub fn unbroken_run<'a>(
+    chunks: impl Iterator<Item = &'a Chunk>,
+    first: Position,
+    end: Position,
+    max_bytes: usize,
+) -> Vec<u8> {
+    let (mut records, mut wanted) = (Vec::new(), first);
+    for (position, record) in chunks
+        .filter(|chunk| chunk.last() >= first)
+        .flat_map(Chunk::records)
+    {
+        if position > wanted
+            || wanted >= end
+            || (!records.is_empty() && records.len() + record.len() > max_bytes)
+        {
+            break;
+        }
+        if position == wanted {
+            records.extend_from_slice(record);
+            wanted = wanted.next();
+        }
+    }
+    records
 }

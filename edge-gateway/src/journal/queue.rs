@@ -53,6 +53,8 @@ pub(super) struct Queue {
     pub riders: Vec<Rider>,
     pub chores: Vec<Chore>,
     pub closing: bool,
+    /// Says when a pause is long enough to be noted.
+    pub longest_repeat_window: Duration,
     bytes: usize,
     last_seq: u64,
     last_elapsed: Duration,
@@ -86,16 +88,24 @@ pub struct Tail {
 }
 
 impl Journal {
-    pub(super) fn new(stream_number: u32) -> Self {
+    pub(super) fn new(stream_number: u32, longest_repeat_window: Duration) -> Self {
         Self {
             stream_number,
             trouble: Trouble::new("DISK ALARM"),
             commit_seconds: Histogram::new(exponential_buckets(0.000_125, 4.0, 8)),
-            queue: Mutex::default(),
+            queue: Queue {
+                longest_repeat_window,
+                ..Queue::default()
+            }
+            .into(),
             work_arrived: Condvar::new(),
             durable: watch::Sender::new(0),
             started: Instant::now(),
         }
+    }
+
+    pub fn set_longest_repeat_window(&self, window: Duration) {
+        self.queue.lock().longest_repeat_window = window;
     }
 
     /// The run's monotonic clock.

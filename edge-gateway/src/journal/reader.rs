@@ -1,9 +1,10 @@
 //! Reads the journal, a page at a time: a long read transaction would make the write-ahead log grow.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::Result;
-use hubline_parcel::{Event, EventId, EventType, HubCode, StreamId};
+use hubline_parcel::{Event, EventId, EventType, HubCode, StreamId, Timestamp};
 use hubline_service::data_dir::DataDir;
 use hubline_sync::{Entry, Progress, RunEnd, Stamp};
 use rusqlite::{Connection, OptionalExtension, Row};
@@ -31,12 +32,18 @@ impl Stream {
             && position <= self.last()
     }
 
+    pub fn stamp_at(&self, position: Position, stamps: &Stamps) -> Stamp {
+        stamps
+            .at(position)
+            .unwrap_or_else(|| Stamp::unchecked(self.end.unwrap_or_default()))
+    }
+
     pub fn last(&self) -> Position {
         Position::new(self.number, self.progress.last_seq)
     }
 }
 
-fn chunk(row: &Row<'_>) -> rusqlite::Result<Chunk> {
+pub(super) fn chunk(row: &Row<'_>) -> rusqlite::Result<Chunk> {
     Ok(Chunk {
         first: row.get(0)?,
         count: row.get(1)?,
@@ -179,28 +186,43 @@ impl Reader {
         Ok(last)
     }
 
-    /// Visits every event with its time: corrected if that is settled, else by the hub's own clock.
-    pub fn events(&self, mut visit: impl FnMut(Event) -> Result<()>) -> Result<()> {
-        let stamps = self.stamps()?;
-        for stream in self.streams()? {
-            let unchecked = Stamp::unchecked(stream.end.unwrap_or_default());
-            self.replay(
-                Position::new(stream.number, 0),
-                stream.last(),
-                |position, entry| {
-                    let id = EventId {
-                        stream: stream.progress.stream,
-                        seq: position.seq(),
-                    };
-                    visit(entry.into_event(
-                        id,
-                        Some(stream.hub.clone()),
-                        &stamps.at(position).unwrap_or(unchecked),
-                    ))
-                },
-            )?;
+    /// The first seq of a stream whose event may have occurred at `time` or later.
+    pub fn first_since(&self, stream: &Stream, stamps: &Stamps, time: Timestamp) -> Result<u64> {
+        let (mut low, mut high) = (stream.progress.pruned + 1, stream.progress.last_seq + 1);
+        while low < high {
+            let middle = low.midpoint(high);
+            let position = Position::new(stream.number, middle);
+            match self.entry(position)? {
+                Some(entry) if stream.stamp_at(position, stamps).time(entry.elapsed) < time => {
+                    low = middle + 1
+                }
+                _ => high = middle,
+            }
         }
-        Ok(())
+        Ok(low)
+    }
+
+    /// Visits some of a stream's events, each with its time: corrected if that is settled, else by the hub's own clock.
+    pub fn events(
+        &self,
+        stream: &Stream,
+        seqs: RangeInclusive<u64>,
+        stamps: &Stamps,
+        mut visit: impl FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let [after, through] = [seqs.start().saturating_sub(1), *seqs.end()]
+            .map(|seq| Position::new(stream.number, seq));
+        self.replay(after, through, |position, entry| {
+            let id = EventId {
+                stream: stream.progress.stream,
+                seq: position.seq(),
+            };
+            visit(entry.into_event(
+                id,
+                Some(stream.hub.clone()),
+                &stream.stamp_at(position, stamps),
+            ))
+        })
     }
 
     /// A place that has at least the last `count` events after it.

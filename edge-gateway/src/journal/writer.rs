@@ -24,7 +24,7 @@ pub struct Writer {
     thread: JoinHandle<Result<()>>,
 }
 
-/// Opens this run's stream. `longest_repeat_window` says when a pause is long enough to be noted.
+/// Opens this run's stream.
 pub fn start(
     data: &DataDir,
     hub: &HubCode,
@@ -42,13 +42,12 @@ pub fn start(
     }
     let number = opened.with_context(|| data.join(FORMAT.file_name).display().to_string())?;
     keep_reserve(data);
-    let journal = Arc::new(Journal::new(number));
+    let journal = Arc::new(Journal::new(number, longest_repeat_window));
     let mut committer = Committer {
         journal: journal.clone(),
         connection,
         riders: Vec::new(),
         data: data.clone(),
-        longest_repeat_window,
     };
     let thread = spawn_thread("journal", move || committer.run())?;
     Ok((journal.clone(), Writer { journal, thread }))
@@ -153,13 +152,13 @@ struct Committer {
     /// Taken from the queue, and not committed yet.
     riders: Vec<Rider>,
     data: DataDir,
-    longest_repeat_window: Duration,
 }
 
 impl Committer {
     fn run(&mut self) -> Result<()> {
         let journal = self.journal.clone();
-        let restored_close_at = Instant::now() + RESEND_GRACE + self.longest_repeat_window;
+        let restored_close_at =
+            Instant::now() + RESEND_GRACE + journal.queue.lock().longest_repeat_window;
         let mut quiet_at = Some(restored_close_at);
         loop {
             let mut queue = journal.queue.lock();
@@ -185,6 +184,7 @@ impl Committer {
             let chunks: Vec<_> = queue.chunks.iter().cloned().collect();
             self.riders.append(&mut queue.riders);
             let (chores, closing) = (std::mem::take(&mut queue.chores), queue.closing);
+            let longest_repeat_window = queue.longest_repeat_window;
             drop(queue);
 
             let committed = self.commit(&chunks);
@@ -201,8 +201,7 @@ impl Committer {
                 Err(cause) => self.recover_from(&cause),
                 Ok(()) if closing => return Ok(()),
                 Ok(()) if !chunks.is_empty() => {
-                    quiet_at =
-                        Some(restored_close_at.max(Instant::now() + self.longest_repeat_window));
+                    quiet_at = Some(restored_close_at.max(Instant::now() + longest_repeat_window));
                 }
                 Ok(()) if quiet_at.take_if(|at| *at <= Instant::now()).is_some() => {
                     self.note_quiet()

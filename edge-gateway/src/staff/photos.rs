@@ -67,6 +67,24 @@ impl Photos {
         Ok(())
     }
 
+    /// Takes those of another data folder that are not here. Returns how many.
+    pub fn add_from(&self, other: &DataDir) -> Result<usize> {
+        let (theirs, mut added) = (FORMAT.open(other)?, 0);
+        let mut select = theirs.prepare(
+            "SELECT tracking_number, at_us, who, media_type, bytes FROM photo ORDER BY id",
+        )?;
+        for photo in select.query_map([], |row| {
+            <(String, i64, String, String, Vec<u8>)>::try_from(row)
+        })? {
+            added += self.connection.execute(
+                "INSERT INTO photo (tracking_number, at_us, who, media_type, bytes) SELECT ?1, ?2, ?3, ?4, ?5
+                 WHERE NOT EXISTS (SELECT 1 FROM photo WHERE tracking_number = ?1 AND at_us = ?2)",
+                photo?,
+            )?;
+        }
+        Ok(added)
+    }
+
     pub fn forget_before(&self, time: Timestamp) -> Result<()> {
         self.connection
             .execute("DELETE FROM photo WHERE at_us < ?1", [time.as_micros()])?;

@@ -14,6 +14,13 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_SHOWN_ERROR_CHARS: usize = 300;
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot reach {url}: {cause}")]
+pub struct Unreachable {
+    url: String,
+    cause: String,
+}
+
 pub struct Cloud {
     http: reqwest::Client,
     url: String,
@@ -53,8 +60,9 @@ impl Cloud {
         message: &impl Wire,
         timeout: Duration,
     ) -> Result<A> {
-        let unreachable = |cause: reqwest::Error| {
-            anyhow!("cannot reach {}: {}", self.url, anyhow!(cause).root_cause())
+        let unreachable = |cause: reqwest::Error| Unreachable {
+            url: self.url.clone(),
+            cause: anyhow!(cause).root_cause().to_string(),
         };
         let request = self
             .http

@@ -1,30 +1,33 @@
 //! Trades a one-time join token for this hub's own credential.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, ensure};
 use hubline_parcel::HubCode;
 use hubline_service::data_dir::DataDir;
-use hubline_service::secret;
 use hubline_service::tls::Pin;
+use hubline_service::{Backoff, secret};
 use hubline_sync::JoinToken;
 use hubline_sync::messages::{ENROL_PATH, Enrol, Enrolled};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 use super::EXCHANGE_TIMEOUT;
-use super::client::Cloud;
+use super::client::{Cloud, Unreachable};
 use crate::config::Config;
 
-const FILE: &str = "enrolment.json";
+pub const FILE: &str = "enrolment.json";
 /// The credential that is being offered. It outlives a lost answer, so that the same token can be tried again.
 const OFFER_FILE: &str = "enrolment.offer";
+const CLOUD_STARTS_WITHIN: Duration = Duration::from_secs(2);
 const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct Enrolment {
+pub(super) struct Enrolment {
     format: u32,
     hub: HubCode,
     credential: String,
-    pin: Option<Pin>,
+    pub pin: Option<Pin>,
 }
 
 pub async fn enrol(config: &Config, token: &str) -> Result<()> {
@@ -46,9 +49,20 @@ pub async fn enrol(config: &Config, token: &str) -> Result<()> {
         secret: token.secret,
         credential: credential.clone(),
     };
-    let Enrolled {} = Cloud::new(url, token.pin, credential.clone())?
-        .post(ENROL_PATH, &request, EXCHANGE_TIMEOUT)
-        .await?;
+    let (cloud, started, mut backoff) = (
+        Cloud::new(url, token.pin, credential.clone())?,
+        Instant::now(),
+        Backoff::default(),
+    );
+    while let Err(cause) = cloud
+        .post::<Enrolled>(ENROL_PATH, &request, EXCHANGE_TIMEOUT)
+        .await
+    {
+        if !cause.is::<Unreachable>() || started.elapsed() >= CLOUD_STARTS_WITHIN {
+            return Err(cause);
+        }
+        tokio::time::sleep(backoff.next_wait()).await;
+    }
     let enrolment = Enrolment {
         format: FORMAT_VERSION,
         hub: token.hub,
@@ -79,6 +93,13 @@ fn read_format(data: &DataDir) -> Result<Option<String>> {
 
 /// Reads the enrolment anew each time, so that enrolling takes effect without a restart.
 pub(super) fn connect(data: &DataDir, hub: &HubCode, url: &Url) -> Result<Cloud> {
+    let Enrolment {
+        pin, credential, ..
+    } = read(data, hub)?;
+    Cloud::new(url, pin, credential)
+}
+
+pub(super) fn read(data: &DataDir, hub: &HubCode) -> Result<Enrolment> {
     let text = read_format(data)?.context("not enrolled; run `hubline gateway enroll TOKEN`")?;
     let enrolment: Enrolment = serde_json::from_str(&text)
         .ok()
@@ -88,5 +109,5 @@ pub(super) fn connect(data: &DataDir, hub: &HubCode, url: &Url) -> Result<Cloud>
         "enrolled as {}, but the configuration says {hub}; enrol again",
         enrolment.hub
     );
-    Cloud::new(url, enrolment.pin, enrolment.credential)
+    Ok(enrolment)
 }

@@ -1,5 +1,6 @@
 //! Sync with the cloud. The gateway dials out, and nothing here can hold up a scan.
 
+pub mod checkup;
 mod client;
 mod down;
 mod enrolment;
@@ -9,7 +10,7 @@ mod up;
 use std::time::{Duration, Instant};
 
 pub use down::Downloader;
-pub use enrolment::{enrol, is_enrolled};
+pub use enrolment::{FILE as ENROLMENT_FILE, enrol, is_enrolled};
 use hubline_parcel::Timestamp;
 use hubline_service::process::Trouble;
 use hubline_sync::{Progress, Uplink};
@@ -43,6 +44,13 @@ impl Link {
             trouble: Trouble::new("uplink"),
             download_trouble: Trouble::new("downlink"),
         }
+    }
+
+    /// For when the cloud's address has changed.
+    pub fn forget_contact(&self) {
+        *self.contact.lock() = None;
+        self.trouble.clear();
+        self.download_trouble.clear();
     }
 }
 

@@ -8,7 +8,7 @@ use hubline_parcel::{HubCode, Timestamp};
 use hubline_service::Backoff;
 use hubline_service::data_dir::DataDir;
 use hubline_service::process::{Shutdown, blocking};
-use hubline_sync::messages::{UP_PATH, Up, UpAnswer};
+use hubline_sync::messages::{HubReport, UP_PATH, Up, UpAnswer};
 use hubline_sync::{Batch, Measurement, Progress, Sent};
 use parking_lot::Mutex;
 use reqwest::Url;
@@ -16,7 +16,7 @@ use reqwest::Url;
 use super::client::Cloud;
 use super::times::Times;
 use super::{Contact, EXCHANGE_TIMEOUT, Link, enrolment};
-use crate::journal::{self, Chunk, Journal, Position, Reader};
+use crate::journal::{self, Journal, Position, Reader};
 
 /// How long a batch that is not full waits for more events.
 const BATCH_AGE: Duration = Duration::from_millis(50);
@@ -24,6 +24,7 @@ const ASK_WHILE_UNCONFIRMED: Duration = Duration::from_millis(500);
 const ASK_WHILE_IDLE: Duration = Duration::from_secs(3);
 /// Progress that is lost in a crash only means a resend, so it is not worth an fsync a batch.
 const SAVE_EVERY: Duration = Duration::from_millis(500);
+const REPORT_EVERY: Duration = Duration::from_secs(2);
 const PRUNE_EVERY: Duration = Duration::from_mins(10);
 
 pub struct Uploader {
@@ -38,7 +39,11 @@ pub struct Uploader {
     saved: Vec<(u32, Progress)>,
     saved_at: Instant,
     prune_at: Instant,
+    report: Reporter,
+    report_at: Instant,
 }
+
+pub type Reporter = Box<dyn Fn() -> HubReport + Send + Sync>;
 
 impl Uploader {
     pub fn new(
@@ -47,6 +52,7 @@ impl Uploader {
         data: DataDir,
         link: Arc<Link>,
         journal: Arc<Journal>,
+        report: Reporter,
     ) -> Result<Self> {
         let reader = Reader::open(&data)?;
         let mut streams = reader.streams()?;
@@ -68,6 +74,8 @@ impl Uploader {
             saved,
             saved_at: now,
             prune_at: now,
+            report,
+            report_at: now,
         })
     }
 
@@ -184,7 +192,7 @@ impl Uploader {
                 let on_disk = reader.chunks_from(first, max_bytes)?;
                 let chunks = on_disk.iter().chain(from_memory.iter().map(Arc::as_ref));
                 Ok((
-                    collect(chunks, first, end, max_bytes),
+                    journal::unbroken_run(chunks, first, end, max_bytes),
                     reader.pruned(number)?,
                 ))
             })
@@ -218,7 +226,16 @@ impl Uploader {
     async fn exchange(&mut self, cloud: &Cloud, batch: Option<Batch>) -> Result<Timestamp> {
         let streams = self.link.uplink.lock().to_ask();
         let carried = batch.as_ref().map(|batch| (batch.stream, batch.last_seq()));
+        let report = (self.report_at <= Instant::now()).then(&self.report);
+        // The first has no offset of the clock yet.
+        if report
+            .as_ref()
+            .is_some_and(|report| report.clock_offset_ms.is_some())
+        {
+            self.report_at = Instant::now() + REPORT_EVERY;
+        }
         let request = Up {
+            report,
             streams: streams.iter().map(|stream| stream.0.to_vec()).collect(),
             batch: batch.map(Batch::seal).unwrap_or_default(),
         };
@@ -315,30 +332,4 @@ impl Uploader {
                 .pruned(stream.progress.stream, stream.progress.pruned);
         }
     }
-}
-
-/// The unbroken run of records from `first`, before `end`, that fits `max_bytes`; always at least one if there is one.
-fn collect<'a>(
-    chunks: impl Iterator<Item = &'a Chunk>,
-    first: Position,
-    end: Position,
-    max_bytes: usize,
-) -> Vec<u8> {
-    let (mut records, mut wanted) = (Vec::new(), first);
-    for (position, record) in chunks
-        .filter(|chunk| chunk.last() >= first)
-        .flat_map(Chunk::records)
-    {
-        if position > wanted
-            || wanted >= end
-            || (!records.is_empty() && records.len() + record.len() > max_bytes)
-        {
-            break;
-        }
-        if position == wanted {
-            records.extend_from_slice(record);
-            wanted = wanted.next();
-        }
-    }
-    records
 }

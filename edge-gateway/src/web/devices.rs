@@ -5,6 +5,7 @@ use axum::extract::Query;
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Extension, Router};
+use hubline_parcel::label::TEST_LABEL;
 use hubline_parcel::{Fact, Verdict};
 use hubline_web::live;
 use serde::Deserialize;
@@ -90,4 +91,8 @@ async fn follow(Extension(ui): Anyone, Query(Choice { id }): Query<Choice>) -> R
             Ok(Some(Devices::new(ui, id).await?.as_live().render()?))
         }
     })
+}
+
+fn test_label() -> String {
+    hubline_web::barcode::svg(TEST_LABEL).expect("it is plain text")
 }

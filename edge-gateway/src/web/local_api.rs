@@ -6,10 +6,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
@@ -23,7 +24,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::failure::Failure;
-use crate::desk::{self, Desk, Request as _, alerts, containers, parcels, plans, scans};
+use crate::desk::{self, Desk, Request as _, alerts, containers, parcels, plans, scans, test_scan};
 use crate::insight::{Insight, Status};
 use crate::words::Refused;
 
@@ -35,6 +36,8 @@ const FILE: &str = "local-api.json";
 const MAX_CONNECTIONS: usize = 32;
 /// A refresh after a large import takes some seconds.
 const TIMEOUT: Duration = Duration::from_mins(2);
+/// Longer than a start with millions of parcels.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 struct Address {
@@ -65,7 +68,7 @@ impl Listener {
         Ok(Self { server, token })
     }
 
-    pub async fn serve(self, insight: Arc<Insight>, desk: Arc<Desk>) {
+    pub async fn serve(self, insight: Arc<Insight>, desk: Arc<Desk>, control: Router) {
         let expected = secret::digest(self.token);
         let check_token = move |request: Request, next: Next| async move {
             match bearer(request.headers()).map(secret::digest) {
@@ -77,7 +80,8 @@ impl Listener {
             .route(STATUS, post(status))
             .route(REFRESH, post(refresh))
             .with_state(insight)
-            .merge(requests().with_state(desk));
+            .merge(requests().with_state(desk))
+            .merge(control);
         let router = router.fallback(|| async {
             problem(
                 StatusCode::NOT_FOUND,
@@ -106,6 +110,7 @@ fn requests() -> Router<Arc<Desk>> {
         scans::Scan,
         scans::NoReads,
         scans::KeyIn,
+        test_scan::TestScan,
         containers::All,
         containers::Open,
         containers::SealUp,
@@ -129,7 +134,7 @@ struct Problem {
     error: String,
 }
 
-fn problem(status: StatusCode, cause: impl Display) -> Response {
+pub fn problem(status: StatusCode, cause: impl Display) -> Response {
     (
         status,
         Json(Problem {
@@ -164,24 +169,52 @@ async fn refresh(State(insight): State<Arc<Insight>>) -> Result<Json<()>, Failur
     Ok(Json(insight.floor.refresh().await?))
 }
 
+/// The daemon has answered, and said no.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(String);
+
 /// `None` if no daemon is running.
 pub async fn call<T: DeserializeOwned>(
     data: &DataDir,
     path: &str,
     request: &impl Serialize,
 ) -> Result<Option<T>> {
+    let answer = async {
+        let Some(response) = open(data, path, request).await? else {
+            return Ok(None);
+        };
+        Ok(Some(serde_json::from_slice(&response.bytes().await?)?))
+    };
+    let patience = if path == STATUS {
+        STATUS_TIMEOUT
+    } else {
+        TIMEOUT
+    };
+    tokio::time::timeout(patience, answer)
+        .await
+        .ok()
+        .context("the running gateway does not answer; see its log")?
+}
+
+/// For an answer that goes on and on. `None` if no daemon is running.
+pub async fn open(
+    data: &DataDir,
+    path: &str,
+    request: &impl Serialize,
+) -> Result<Option<reqwest::Response>> {
     let (give_up_at, body) = (
         Instant::now() + Duration::from_secs(10),
         serde_json::to_string(request)?,
     );
     while data.has_daemon() {
         match send(data, path, &body).await {
-            Ok(response) if response.status().is_success() => {
-                return Ok(Some(serde_json::from_slice(&response.bytes().await?)?));
-            }
+            Ok(response) if response.status().is_success() => return Ok(Some(response)),
             Ok(response) => {
                 let text = response.text().await?;
-                bail!(serde_json::from_str(&text).map_or(text, |problem: Problem| problem.error));
+                bail!(Refusal(
+                    serde_json::from_str(&text).map_or(text, |problem: Problem| problem.error)
+                ));
             }
             Err(cause)
                 if cause
@@ -213,7 +246,7 @@ async fn send(data: &DataDir, path: &str, body: &str) -> Result<reqwest::Respons
         .post(format!("http://{address}{path}"))
         .bearer_auth(token)
         .body(body.to_owned())
-        .timeout(TIMEOUT)
+        .header(CONTENT_TYPE, "application/json")
         .send()
         .await?;
     ensure!(

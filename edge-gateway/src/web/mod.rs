@@ -79,7 +79,7 @@ pub fn router(
     let (staff, photos, door) = (
         Staff::open(data)?.into(),
         Photos::open(data)?.into(),
-        access::Door::new(&insight.config),
+        access::Door::new(&insight.config()),
     );
     let site = Arc::new(Site {
         insight,
@@ -109,7 +109,6 @@ pub fn router(
         .layer(middleware::from_fn_with_state(site.clone(), ui::attend))
         .merge(assets::router(assets!(
             "board.css",
-            "desk.css",
             "sounds.js",
             "station.css",
             "station.js",

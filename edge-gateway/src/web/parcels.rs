@@ -242,7 +242,7 @@ pub async fn raise_exception(call: &Call) -> Result<Outcome> {
                     &number,
                     &who,
                     &bytes,
-                    site.insight.config.alerts.min_free_mib,
+                    site.insight.config().alerts.min_free_mib,
                 )
             })
             .await?;

@@ -140,7 +140,7 @@ pub async fn set_password(call: &Call) -> Result<Outcome> {
 pub async fn set_badge(call: &Call) -> Result<Outcome> {
     let (own, config) = (
         call.form.optional::<String>("badge")?,
-        call.ui.site.insight.config.clone(),
+        call.ui.site.insight.config(),
     );
     let code = own.clone().unwrap_or_else(new_badge);
     let sheet = own
@@ -171,7 +171,7 @@ pub async fn set_badge(call: &Call) -> Result<Outcome> {
 }
 
 pub async fn remove_badge(call: &Call) -> Result<Outcome> {
-    let config = call.ui.site.insight.config.clone();
+    let config = call.ui.site.insight.config();
     change(call, move |staff, name| {
         staff.set_badge(name.as_str(), None, &config.labels)
     })

@@ -26,6 +26,7 @@ use crate::words::{Phrase, phrase};
 #[derive(Clone)]
 pub struct Ui {
     pub site: Arc<Site>,
+    config: Arc<Config>,
     /// For looking only.
     pub desk: Desk,
     pub user: Option<User>,
@@ -50,7 +51,7 @@ pub async fn attend(
 ) -> Result<Response, Failure> {
     let (headers, config, method) = (
         request.headers(),
-        &site.insight.config,
+        site.insight.config(),
         request.method().clone(),
     );
     let forbidden = |id| Failure::new(StatusCode::FORBIDDEN, phrase!(id));
@@ -107,6 +108,7 @@ pub async fn attend(
             .unwrap_or_default(),
         unacknowledged_alerts,
         site: site.clone(),
+        config,
     };
     request.extensions_mut().insert(ui.clone());
     let mut response = if is_ours {
@@ -187,7 +189,7 @@ pub struct Tag {
 
 impl Ui {
     pub fn config(&self) -> &Config {
-        &self.site.insight.config
+        &self.config
     }
 
     pub fn hub(&self) -> &HubCode {

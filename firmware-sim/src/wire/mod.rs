@@ -111,6 +111,17 @@ impl Wire {
         establish(socket, tls).await
     }
 
+    /// A terminal takes bytes before the gateway has opened it. This waits until it has, and has read them.
+    pub async fn wait_for_gateway(&self) -> Result<()> {
+        if let Self::Terminal(terminal) = self {
+            timeout(GATEWAY_COMES_WITHIN, terminal.drain())
+                .await
+                .ok()
+                .context("no gateway reads the port")??;
+        }
+        Ok(())
+    }
+
     /// Waits until the gateway has read all that was written.
     pub async fn drain(&self, connection: &mut Connection) {
         let drained = async {

@@ -1,6 +1,8 @@
 //! What each key types. A report names positions, so this must match the country that the scanner is set to.
 
-use serde::Deserialize;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
 
 /// The usages of the keys that differ between countries: letters, the number row, then punctuation.
 const KEYS: [u8; 49] = {
@@ -17,7 +19,7 @@ const KEYS: [u8; 49] = {
     keys
 };
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 pub enum Layout {
     #[default]
@@ -37,7 +39,25 @@ pub enum Level {
     AltGr,
 }
 
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl Layout {
+    pub(crate) const ALL: [Self; 4] = [Self::Us, Self::De, Self::Fr, Self::Uk];
+
+    /// What the keys that made `text` here would have made in `other`.
+    pub(crate) fn retyped(self, text: &str, other: Self) -> String {
+        let retype = |own| {
+            self.key_for(own)
+                .and_then(|(key, level)| other.character(key, level))
+                .unwrap_or(own)
+        };
+        text.chars().map(retype).collect()
+    }
+
     /// A character for each of `KEYS`. A space is none.
     fn row(self, level: Level) -> &'static str {
         match (self, level) {

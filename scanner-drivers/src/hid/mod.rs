@@ -189,9 +189,7 @@ impl Codec for Hid {
             }));
         }
         if self.typed.restart(host) {
-            host.notice(Notice::Damaged(Damage::Malformed(
-                "keys that no suffix ended",
-            )));
+            host.notice(Notice::Damaged(Damage::UnendedKeys));
             host.notice(Notice::Fault(
                 "a scan had no suffix; set the scanner to send Enter after each".into(),
             ));

@@ -384,6 +384,10 @@ impl Codec for Text {
         Some(interval * MISSED_HEARTBEATS)
     }
 
+    fn is_mid_frame(&self) -> bool {
+        self.framer.is_mid_frame()
+    }
+
     fn leave(&mut self, host: &mut dyn Host) -> bool {
         self.reader.end_trigger(host);
         false

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::fmt;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -16,8 +16,8 @@ use hubline_service::process::spawn_thread;
 use tokio::net::unix::pipe;
 
 use super::Connection;
-use crate::Health;
 use crate::hid::{Modes, framed};
+use crate::{Cause, Diagnosis, Health};
 
 /// How soon the reading thread sees that it is no longer wanted.
 const TICK_MS: i32 = 500;
@@ -42,7 +42,52 @@ impl fmt::Display for HidSelector {
 #[derive(Default)]
 pub(super) struct Found {
     pub opened: Vec<(CString, Connection)>,
-    pub trouble: Option<String>,
+    pub trouble: Option<Diagnosis>,
+}
+
+/// An interface of a HID device of this machine that could send scans.
+pub struct PluggedHid {
+    pub selector: HidSelector,
+    pub path: PathBuf,
+    pub name: String,
+    pub modes: Modes,
+}
+
+impl PluggedHid {
+    /// It opens none, so it needs no permission and disturbs nobody.
+    pub fn all() -> anyhow::Result<Vec<Self>> {
+        let describe = |device: &hidapi::DeviceInfo| {
+            let path = PathBuf::from(device.path().to_str().ok()?);
+            let descriptor = Path::new("/sys/class/hidraw")
+                .join(path.file_name()?)
+                .join("device/report_descriptor");
+            let modes = Modes::of(&std::fs::read(descriptor).ok()?);
+            let selector = HidSelector {
+                vendor_id: device.vendor_id(),
+                product_id: device.product_id(),
+                serial_number: device
+                    .serial_number()
+                    .filter(|number| !number.is_empty())
+                    .map(String::from),
+            };
+            let words = Vec::from_iter(
+                device
+                    .manufacturer_string()
+                    .into_iter()
+                    .chain(device.product_string()),
+            );
+            (modes.pos || modes.keyboard).then(|| Self {
+                selector,
+                path,
+                name: words.join(" ").trim().into(),
+                modes,
+            })
+        };
+        let mut all: Vec<_> = HidApi::new()?.device_list().filter_map(describe).collect();
+        all.sort_by(|a, b| a.path.cmp(&b.path));
+        all.dedup_by(|a, b| a.path == b.path);
+        Ok(all)
+    }
 }
 
 impl HidSelector {
@@ -61,7 +106,10 @@ impl HidSelector {
             Ok(api) => api,
             Err(cause) => {
                 return Found {
-                    trouble: Some(format!("cannot list HID devices: {cause}")),
+                    trouble: Some(Diagnosis::new(
+                        Cause::Other,
+                        format!("cannot list HID devices: {cause}"),
+                    )),
                     ..Found::default()
                 };
             }
@@ -85,17 +133,18 @@ impl HidSelector {
                     .opened
                     .extend(connection.map(|connection| (path.clone(), connection))),
                 Err(cause) => {
-                    found.trouble = Some(format!(
-                        "{cause}; the user needs to read and write /dev/hidraw*"
-                    ))
+                    let advice = format!(
+                        "{cause}; the user needs to read and write /dev/hidraw*, which a udev rule allows"
+                    );
+                    found.trouble = Some(Diagnosis::new(Cause::NoPermission, advice));
                 }
             }
         }
         if in_use.is_empty() && found.opened.is_empty() {
             found.trouble.get_or_insert(if paths.is_empty() {
-                format!("no HID device is {self}; plug it in, or correct vendor_id, product_id and serial_number")
+                Diagnosis::new(Cause::Unplugged, format!("no HID device is {self}; plug it in, or correct vendor_id, product_id and serial_number"))
             } else {
-                format!("{self} is neither a keyboard nor HID POS; set the scanner to one of those modes")
+                Diagnosis::new(Cause::Other, format!("{self} is neither a keyboard nor HID POS; set the scanner to one of those modes"))
             });
         }
         found
@@ -179,9 +228,9 @@ impl Reader {
                 (self.grabs, self.ungrabbed) = (grabs, None);
                 self.health.device.clear();
             }
-            Err(cause) => self.health.device.report(format!(
-                "its keys also reach the console: {cause}; the user needs to read /dev/input/event*, as in the input group"
-            )),
+            Err(cause) => self.health.device.diagnose(Diagnosis::new(Cause::NoPermission, format!(
+                "its keys also reach the console: {cause}; the user needs to read its /dev/input/event*, which a udev rule allows"
+            ))),
         }
     }
 }

@@ -11,17 +11,17 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use hid::HidSelector;
+pub use hid::{HidSelector, PluggedHid};
 use hubline_service::Backoff;
 use hubline_service::process::Shutdown;
 use parking_lot::Mutex;
-pub use serial::{Framing, InvalidFraming, SerialPort};
-pub use tcp::{AllowList, InvalidNetwork, Tls, establish};
+pub use serial::{Framing, InvalidFraming, PluggedSerial, SerialPort};
+pub use tcp::{AllowList, InvalidNetwork, Tls, check_port, dial, establish};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use crate::Health;
+use crate::{Cause, Diagnosis, Health};
 
 /// For one listening scanner, so that it cannot use up the process's file descriptors.
 pub const MAX_CONNECTIONS: usize = 256;
@@ -120,12 +120,7 @@ impl Transport {
                         .await
                 }
                 Endpoint::Connect { host_and_port } => {
-                    let dial = || async {
-                        let socket = tcp::connect(&host_and_port).await?;
-                        establish(socket, self.tls.as_ref()).await.map_err(|cause| {
-                            format!("no TLS with {host_and_port}: {cause}; check the port, and its certificate against ca")
-                        })
-                    };
+                    let dial = || dial(&host_and_port, self.tls.as_ref());
                     self.redial(dial, &mut conversations, converse).await;
                 }
                 Endpoint::Serial(port) => {
@@ -164,10 +159,9 @@ impl Transport {
             }
             match accepted {
                 Ok((_, peer)) if !allow.admits(peer.ip()) => {
-                    health.refuse(format!(
-                        "refused {}; add it to allow if it is a scanner",
-                        peer.ip()
-                    ));
+                    let advice =
+                        format!("refused {}; add it to allow if it is a scanner", peer.ip());
+                    health.refuse_for(Diagnosis::new(Cause::NotAllowed, advice));
                 }
                 Ok(_) if conversations.len() >= MAX_CONNECTIONS => {
                     health.refuse(format!(
@@ -208,9 +202,10 @@ impl Transport {
         conversations: &mut Conversations,
         converse: impl Converse,
     ) where
-        D: Future<Output = Result<Connection, String>>,
+        D: Future<Output = Result<Connection, Diagnosis>>,
     {
         let (link, mut backoff) = (&self.health.link, Backoff::default());
+        let gone = |advice: &str| link.diagnose(Diagnosis::new(Cause::Unplugged, advice));
         loop {
             match dial().await {
                 Ok(connection) => {
@@ -220,16 +215,18 @@ impl Transport {
                     match conversations.join_next().await {
                         Some(Ok(Ok(Ending::HungUp))) => {}
                         Some(Ok(Err(cause))) if cause.kind() == io::ErrorKind::TimedOut => {
-                            link.report("disconnected: it has lost power or its cable, or it does not read its replies");
+                            gone(
+                                "disconnected: it has lost power or its cable, or it does not read its replies",
+                            );
                         }
-                        Some(Ok(Err(cause))) => link.report(format!("disconnected: {cause}")),
-                        _ => link.report("the other side hung up"),
+                        Some(Ok(Err(cause))) => gone(&format!("disconnected: {cause}")),
+                        _ => gone("the other side hung up"),
                     }
                     if started.elapsed() >= STEADY_AFTER {
                         backoff.reset();
                     }
                 }
-                Err(trouble) => link.report(trouble),
+                Err(trouble) => link.diagnose(trouble),
             }
             tokio::time::sleep(backoff.next_wait()).await;
         }
@@ -251,7 +248,7 @@ impl Transport {
                 .await
                 .unwrap_or_default();
             match found.trouble {
-                Some(trouble) => self.health.link.report(trouble),
+                Some(trouble) => self.health.link.diagnose(trouble),
                 None => self.health.link.clear(),
             }
             for (path, connection) in found.opened {

@@ -1,15 +1,17 @@
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::str::FromStr;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
-use serialport::{DataBits, ErrorKind, Parity, StopBits, TTYPort};
+use serialport::{DataBits, ErrorKind, Parity, SerialPortType, StopBits, TTYPort};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::unix::pipe;
 
 use super::Connection;
+use crate::{Cause, Diagnosis};
 
 #[derive(Clone, Debug)]
 pub struct SerialPort {
@@ -58,7 +60,7 @@ impl FromStr for Framing {
 }
 
 impl SerialPort {
-    pub(super) async fn open(self) -> Result<Connection, String> {
+    pub(super) async fn open(self) -> Result<Connection, Diagnosis> {
         let Framing(data_bits, parity, stop_bits) = self.framing;
         let settings = serialport::new(self.path.to_string_lossy(), self.baud)
             .data_bits(data_bits)
@@ -67,19 +69,102 @@ impl SerialPort {
         // A USB adapter can take seconds to open.
         let opened = tokio::task::spawn_blocking(|| settings.open_native())
             .await
-            .map_err(|cause| cause.to_string())?;
-        opened.and_then(|port| Ok(connect(port)?)).map_err(|cause| {
-            let remedy = match cause.kind() {
-                ErrorKind::Io(io::ErrorKind::PermissionDenied) => {
-                    "add the user to the dialout group"
-                }
+            .map_err(|error| Diagnosis::new(Cause::Other, error))?;
+        opened.and_then(|port| Ok(connect(port)?)).map_err(|error| {
+            let (cause, remedy) = match error.kind() {
+                ErrorKind::Io(io::ErrorKind::PermissionDenied) => (Cause::NoPermission, "add the user to the dialout group".into()),
                 ErrorKind::Io(io::ErrorKind::NotFound) => {
-                    "plug the scanner in, or correct the path"
+                    (Cause::Unplugged, "plug the scanner in, or correct the path; `hubline gateway devices` lists the ports".into())
                 }
-                _ => "check that it is a serial port, and that no other program has it open",
+                ErrorKind::NoDevice => {
+                    let holder = self.holder(std::process::id()).unwrap_or("the other program".into());
+                    (Cause::PortBusy, format!("stop {holder}, which has it open"))
+                }
+                _ => (Cause::Other, "check that it is a serial port".to_owned()),
             };
-            format!("{}: {cause}; {remedy}", self.path.display())
+            Diagnosis::new(cause, format!("{}: {error}; {remedy}", self.path.display()))
         })
+    }
+
+    /// For a port that was closed a moment ago, and may still be closing.
+    pub(crate) async fn open_soon(self) -> Result<Connection, Diagnosis> {
+        for _ in 0..20 {
+            match self.clone().open().await {
+                Err(found) if found.cause == Cause::PortBusy => {
+                    tokio::time::sleep(Duration::from_millis(25)).await
+                }
+                opened => return opened,
+            }
+        }
+        self.open().await
+    }
+}
+
+impl SerialPort {
+    /// Another process than `own` that has it open. Only root sees those of other users.
+    pub fn holder(&self, own: u32) -> Option<String> {
+        let port = self.path.canonicalize().ok()?;
+        std::fs::read_dir("/proc")
+            .ok()?
+            .flatten()
+            .find_map(|process| {
+                let id = process
+                    .file_name()
+                    .to_str()?
+                    .parse::<u32>()
+                    .ok()
+                    .filter(|id| *id != own)?;
+                let mut files = std::fs::read_dir(process.path().join("fd")).ok()?.flatten();
+                files.find(|file| file.path().read_link().is_ok_and(|target| target == port))?;
+                let name = std::fs::read_to_string(process.path().join("comm")).ok()?;
+                Some(format!("process {id} ({})", name.trim().escape_debug()))
+            })
+    }
+}
+
+/// A serial port of this machine.
+pub struct PluggedSerial {
+    /// A name that outlasts replugging, if it has one.
+    pub path: PathBuf,
+    pub name: String,
+}
+
+impl PluggedSerial {
+    pub fn all() -> anyhow::Result<Vec<Self>> {
+        // serialport panics without it.
+        if !Path::new("/sys/class/tty").is_dir() {
+            return Ok(Vec::new());
+        }
+        let links = ["/dev/serial/by-id", "/dev/serial/by-path"]
+            .into_iter()
+            .flat_map(std::fs::read_dir)
+            .flatten()
+            .flatten();
+        let links: Vec<_> = links.map(|link| link.path()).collect();
+        let describe = |port: serialport::SerialPortInfo| {
+            let node = Path::new("/dev").join(Path::new(&port.port_name).file_name()?);
+            let lasting = links
+                .iter()
+                .find(|link| link.canonicalize().is_ok_and(|target| target == node));
+            let name = match port.port_type {
+                SerialPortType::UsbPort(usb) => {
+                    let words =
+                        Vec::from_iter(usb.manufacturer.into_iter().chain(usb.product)).join(" ");
+                    format!("{words} (USB {:04x}:{:04x})", usb.vid, usb.pid)
+                }
+                _ => "a serial port".into(),
+            };
+            Some(Self {
+                path: lasting.cloned().unwrap_or(node),
+                name,
+            })
+        };
+        let mut ports: Vec<_> = serialport::available_ports()?
+            .into_iter()
+            .filter_map(describe)
+            .collect();
+        ports.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(ports)
     }
 }
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use super::Connection;
-use crate::Health;
+use crate::{Cause, Diagnosis, Health};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -89,18 +89,53 @@ impl AllowList {
     }
 }
 
+fn cannot_listen(address: SocketAddr, error: &io::Error) -> Diagnosis {
+    let (cause, remedy) = match error.kind() {
+        io::ErrorKind::AddrInUse => (
+            Cause::PortBusy,
+            "free it (`ss -ltnp` shows who has it), or change listen",
+        ),
+        io::ErrorKind::PermissionDenied => (Cause::NoPermission, "use a port above 1023"),
+        _ => (Cause::Other, "listen on an address that this machine has"),
+    };
+    Diagnosis::new(
+        cause,
+        format!("cannot listen on {address}: {error}; {remedy}"),
+    )
+}
+
 pub(super) async fn listen(address: SocketAddr, health: &Health) -> Option<TcpListener> {
     let listener = TcpListener::bind(address).await;
     match &listener {
         Ok(_) => health.link.clear(),
-        Err(cause) => health.link.report(format!(
-            "cannot listen on {address}: {cause}; free it, or change listen"
-        )),
+        Err(error) => health.link.diagnose(cannot_listen(address, error)),
     }
     listener.ok()
 }
 
-pub(super) async fn connect(host_and_port: &str) -> Result<TcpStream, String> {
+/// Whether a port could be listened on. It takes no connection, so no scanner sends it anything.
+pub fn check_port(address: SocketAddr) -> Result<(), Diagnosis> {
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    };
+    let bound = socket.and_then(|socket| {
+        socket
+            .set_reuseaddr(true)
+            .and_then(|()| socket.bind(address))
+    });
+    bound.map_err(|error| cannot_listen(address, &error))
+}
+
+pub async fn dial(host_and_port: &str, tls: Option<&Tls>) -> Result<Connection, Diagnosis> {
+    establish(connect(host_and_port).await?, tls).await.map_err(|cause| {
+        let advice = format!("no TLS with {host_and_port}: {cause}; check the port, and its certificate against ca");
+        Diagnosis::new(Cause::Other, advice)
+    })
+}
+
+async fn connect(host_and_port: &str) -> Result<TcpStream, Diagnosis> {
     let cause = match timeout(CONNECT_TIMEOUT, TcpStream::connect(host_and_port)).await {
         // Dialling a closed local port long enough ends in a socket that is connected to itself.
         Ok(Ok(socket)) if socket.local_addr().ok() != socket.peer_addr().ok() => {
@@ -112,9 +147,9 @@ pub(super) async fn connect(host_and_port: &str) -> Result<TcpStream, String> {
         Ok(Err(cause)) => cause.to_string(),
         _ => "no answer".into(),
     };
-    Err(format!(
-        "cannot connect to {host_and_port}: {cause}; check its power, cable and address"
-    ))
+    let advice =
+        format!("cannot connect to {host_and_port}: {cause}; check its power, cable and address");
+    Err(Diagnosis::new(Cause::Unplugged, advice))
 }
 
 pub(super) fn prepare(socket: TcpStream) -> TcpStream {

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +32,7 @@ static int is_file(int fd, const char *name) {
 /* The data is written by now; only the return is held back. */
 static int finish_sync(int fd, int result) {
   char path[4096];
+  if (is_on("slow-sync")) usleep(600000);
   if (!is_file(fd, "/journal.db")) return result;
   if (is_on("stall")) close(open(in_folder(path, "stalled"), O_CREAT | O_WRONLY, 0600));
   while (is_on("stall")) usleep(1000);
@@ -58,4 +60,8 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
   int result = REAL(clock_gettime)(clock, time);
   if (clock == CLOCK_REALTIME && is_on("two-years-ahead")) time->tv_sec += 2 * 365 * 86400;
   return result;
+}
+
+int getaddrinfo(const char *host, const char *port, const struct addrinfo *hints, struct addrinfo **found) {
+  return is_on("no-names") ? EAI_NONAME : REAL(getaddrinfo)(host, port, hints, found);
 }

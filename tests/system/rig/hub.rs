@@ -114,6 +114,26 @@ impl Hub {
         alerts
     }
 
+    /// What `doctor` says of each check, as `result` or `result cause`, and its words.
+    pub fn doctor(&self) -> std::collections::BTreeMap<String, (String, String)> {
+        let (succeeded, report) = self.outcome(&["doctor"]);
+        let checks = report["checks"].as_array().unwrap();
+        assert_eq!(
+            succeeded,
+            !column(checks, "result").contains(&"failed"),
+            "{report}"
+        );
+        let found = |check: &Value| {
+            let [name, result, cause, detail] = ["check", "result", "cause", "detail"]
+                .map(|key| check[key].as_str().unwrap_or_default());
+            (
+                name.into(),
+                (format!("{result} {cause}").trim().into(), detail.into()),
+            )
+        };
+        checks.iter().map(found).collect()
+    }
+
     pub fn scanner(&self, id: &str) -> Value {
         let status = self.status();
         status["scanners"]

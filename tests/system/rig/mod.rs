@@ -5,6 +5,7 @@ mod cloud;
 mod faults;
 mod hub;
 mod program;
+mod serial;
 mod sim;
 
 use std::fmt::Debug;
@@ -21,9 +22,15 @@ use hubline_sim::Label;
 pub use program::{Process, Program};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
+pub use serial::SerialScanner;
 pub use sim::Sim;
 
+pub const UPS: &str = "1Z999AA10123456784";
+
 pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Held by whoever wants the ports that are the defaults.
+pub static USUAL_PORTS: std::sync::Mutex<()> = std::sync::Mutex::new(());
 
 /// Many times what a reply takes. A slow machine can only make a test that waits for it pass wrongly, never fail.
 pub const A_WHILE: Duration = Duration::from_millis(700);

@@ -28,6 +28,10 @@ impl Process {
 
     pub fn terminate(mut self) -> ExitStatus {
         self.signal(Signal::TERM);
+        self.finish()
+    }
+
+    pub fn finish(&mut self) -> ExitStatus {
         eventually(true, || self.0.try_wait().unwrap().is_some());
         self.0.wait().unwrap()
     }
@@ -70,7 +74,7 @@ impl Program {
     }
 
     /// Runs from another folder, since paths in the configuration are relative to that file.
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hubline"));
         command
             .arg(self.side)
@@ -92,6 +96,32 @@ impl Program {
             String::from_utf8_lossy(&output.stderr)
         );
         String::from_utf8(output.stdout).unwrap().trim_end().into()
+    }
+
+    /// Whether a command succeeded, and the JSON that it printed.
+    pub fn outcome(&self, arguments: &[&str]) -> (bool, Value) {
+        let output = self.command(arguments).arg("--json").output().unwrap();
+        let json = serde_json::from_slice(&output.stdout);
+        (
+            output.status.success(),
+            json.unwrap_or_else(|_| panic!("{output:?}")),
+        )
+    }
+
+    /// Starts a command whose standard output and error go to files of these names.
+    pub fn begin(&self, arguments: &[&str], output: &str, errors: &str) -> Process {
+        let [output, errors] = [output, errors].map(|name| File::create(self.path(name)).unwrap());
+        Process(
+            self.command(arguments)
+                .stdout(output)
+                .stderr(errors)
+                .spawn()
+                .unwrap(),
+        )
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
     /// Checks that a command fails, and names `cause`.
@@ -169,7 +199,7 @@ impl Program {
     }
 
     pub fn log(&self) -> String {
-        std::fs::read_to_string(self.path("log")).unwrap_or_default()
+        self.read("log")
     }
 
     /// Replaces one folder with a copy of another.

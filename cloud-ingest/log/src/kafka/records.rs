@@ -23,12 +23,17 @@ pub struct Record<'a> {
 }
 
 /// An event is JSON under its subject. One set aside keeps its bytes as they came, with the rest in headers.
+/// A test goes with those, since customers read the events.
 pub fn encode(topics: &Topics, outcome: Outcome) -> Result<Record<'_>> {
     Ok(match outcome {
         Outcome::Event(event) => {
             let key = event.fact.subject().unwrap_or_default().into();
             Record {
-                topic: &topics.events,
+                topic: if event.fact.test {
+                    &topics.set_aside
+                } else {
+                    &topics.events
+                },
                 key,
                 value: serde_json::to_vec(&event)?,
                 headers: None,
@@ -61,7 +66,9 @@ pub fn encode(topics: &Topics, outcome: Outcome) -> Result<Record<'_>> {
 
 pub fn decode(topics: &Topics, message: &BorrowedMessage<'_>) -> Result<Outcome> {
     let value = message.payload().unwrap_or_default();
-    if message.topic() == topics.events {
+    if message.topic() == topics.events
+        || message.headers().is_none_or(|headers| headers.count() == 0)
+    {
         return Ok(Outcome::Event(serde_json::from_slice(value)?));
     }
     let header = |name| {

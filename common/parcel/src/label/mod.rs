@@ -27,6 +27,17 @@ use crate::{InvalidName, TrackingNumber};
 
 pub const MAX_LABEL_BYTES: usize = 8 * 1024;
 const GS: u8 = 0x1d;
+/// A scan of it is a test. A parcel's number may follow, for the decision that the parcel would get.
+pub const TEST_LABEL: &str = "HUBLINETEST";
+
+/// What follows [`TEST_LABEL`], if the code is one.
+pub fn after_test_label(code: &[u8]) -> Option<&[u8]> {
+    let ([b']', _, _, text @ ..] | text) = code;
+    let (start, rest) = text.split_at_checked(TEST_LABEL.len())?;
+    start
+        .eq_ignore_ascii_case(TEST_LABEL.as_bytes())
+        .then_some(rest)
+}
 
 /// The formats that a hub, or the cloud, knows and expects.
 #[derive(Clone, Debug)]

@@ -63,7 +63,7 @@ impl PostcodeRange {
         }
     }
 
-    pub(super) fn is_any(&self) -> bool {
+    pub fn is_any(&self) -> bool {
         *self == Self::default()
     }
 

@@ -117,7 +117,7 @@ impl Desk {
             observed: scan.observed.clone(),
             ..signature.fact()
         };
-        let read = Read::new(0, scan, &self.floor.config.labels);
+        let read = Read::new(scan, &self.floor.config().labels);
         let label = self
             .container_named(code)
             .ok()

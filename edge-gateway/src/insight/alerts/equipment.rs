@@ -22,8 +22,11 @@ pub const KINDS: &[Kind] = &[
 ];
 /// Fewer would make an alert of bad luck.
 const SCANS_FOR_A_RATE: u64 = 200;
-/// The start of 2026. No true clock shows an earlier time.
-const EARLIEST_US: i64 = 1_767_225_600_000_000;
+
+pub fn is_before_any_true_time(time: Timestamp) -> bool {
+    const START_OF_2026_US: i64 = 1_767_225_600_000_000;
+    time.as_micros() < START_OF_2026_US
+}
 
 pub struct Equipment {
     started: Instant,
@@ -56,7 +59,7 @@ impl History {
         let (scans, no_reads) = self
             .counts
             .front()
-            .map(|then| (now.0 - then.0, now.1 - then.1))?;
+            .map(|then| (now.0.saturating_sub(then.0), now.1.saturating_sub(then.1)))?;
         (scans >= SCANS_FOR_A_RATE).then(|| 100 * scans.saturating_sub(no_reads) / scans)
     }
 }
@@ -72,8 +75,13 @@ impl Equipment {
 
     /// An alert that is `open` stays so until its cause is seen to have gone, so a restart does not clear it.
     pub fn look(&mut self, insight: &Insight, open: &[Alert]) -> Result<Vec<Finding>> {
-        let (status, limits, mut findings) =
-            (insight.status()?, &insight.config.alerts, Vec::new());
+        let (status, limits, mut findings) = (
+            insight.status()?,
+            insight.config().alerts.clone(),
+            Vec::new(),
+        );
+        self.scanners
+            .retain(|id, _| status.scanners.iter().any(|scanner| scanner.id == *id));
         let standing = |kind, subject: &str| {
             open.iter()
                 .map(|alert| &alert.finding)
@@ -104,7 +112,7 @@ impl Equipment {
             }
             let (was_silent, others_are_busy) = (
                 standing(Kind::SilentScanner, id.as_str()),
-                of_role - history.scanned_at.1 >= SCANS_FOR_A_RATE,
+                of_role.saturating_sub(history.scanned_at.1) >= SCANS_FOR_A_RATE,
             );
             let is_down = *state == State::Down
                 && (was_silent.is_some() || is_past(history.worked_at, limits.scanner_down_s));
@@ -174,7 +182,7 @@ impl Equipment {
 fn clock(status: &Status, limit_s: u32) -> Option<Option<Finding>> {
     let finding = |advice| Finding::new(Kind::ClockWrong, "", phrase!(advice));
     match status.clock_offset_ms {
-        _ if hubline_service::now() < Timestamp::from_micros(EARLIEST_US) => {
+        _ if is_before_any_true_time(hubline_service::now()) => {
             Some(Some(finding("advice-clock-past")))
         }
         Some(offset_ms) => Some(

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use store::{FORMAT, Store};
 
 use self::equipment::Equipment;
+pub use self::equipment::is_before_any_true_time;
 use super::Insight;
 use crate::desk::{Records, joined};
 use crate::floor::yield_to_the_belt;
@@ -178,17 +179,14 @@ impl Paced {
 
 pub fn watch(insight: &Arc<Insight>, mut records: Records, shutdown: &Shutdown) {
     yield_to_the_belt();
-    let (trouble, started, limits) = (
-        Trouble::new("alerts"),
-        Instant::now(),
-        &insight.config.alerts,
-    );
+    let (trouble, started) = (Trouble::new("alerts"), Instant::now());
     let (mut equipment, mut paces) = (
         Equipment::new(started),
         [Paced(started), Paced(started), Paced(started)],
     );
     let (mut looked_at, mut earlier_runs) = (None, None);
     while !shutdown.is_cancelled() {
+        let limits = &insight.config().alerts.clone();
         let mut round = || {
             let [for_equipment, for_parcels, for_dwelling] = &mut paces;
             for_equipment.run(LOOK_EVERY, || {

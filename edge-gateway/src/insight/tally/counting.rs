@@ -76,9 +76,9 @@ pub fn chute_taken(fact: &Fact) -> Option<&Chute> {
 pub struct Counter<'a> {
     insight: &'a Insight,
     /// Scanners whose role is `arrive`, and whose chutes are acted on.
-    sorting_on_arrival: HashSet<&'a DeviceId>,
+    sorting_on_arrival: HashSet<DeviceId>,
     /// Any other device unpacks a parcel only in passing.
-    unpacking: HashSet<&'a DeviceId>,
+    unpacking: HashSet<DeviceId>,
     /// By the start of the minute.
     pub(super) counts: HashMap<(Topic, i64, CompactString), Count>,
     pub(super) orders: Vec<(Position, Fact)>,
@@ -90,7 +90,8 @@ pub type Directions = HashMap<u32, HashMap<Chute, Option<HubCode>>>;
 
 impl<'a> Counter<'a> {
     pub fn new(insight: &'a Insight) -> Self {
-        let scanners = &insight.config.scanners;
+        let config = insight.config();
+        let scanners = &config.scanners;
         let with_role = |role| scanners.iter().filter(move |scanner| scanner.role == role);
         let has_sorter = with_role(EventType::Sort).next().is_some();
         Self {
@@ -99,10 +100,10 @@ impl<'a> Counter<'a> {
                 .filter(|scanner| {
                     scanner.deadline.is_some() || (scanner.driver.tells() && !has_sorter)
                 })
-                .map(|scanner| scanner.device_id())
+                .map(|scanner| scanner.device_id().clone())
                 .collect(),
             unpacking: with_role(EventType::Unpack)
-                .map(|scanner| scanner.device_id())
+                .map(|scanner| scanner.device_id().clone())
                 .collect(),
             counts: HashMap::default(),
             orders: Vec::new(),

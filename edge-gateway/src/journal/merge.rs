@@ -1,0 +1,197 @@
+//! Builds one journal from several. A stream is known by its id and a chunk by its first event, so pouring the same
+//! journal in again adds nothing.
+
+use anyhow::Result;
+use hubline_service::data_dir::DataDir;
+use hubline_service::progress::ProgressBar;
+use rusqlite::types::Value;
+use rusqlite::{Connection, OptionalExtension, Params, params_from_iter};
+
+use super::wreck::StreamRow;
+use super::{FORMAT, Position, Wreck};
+
+/// A stand-in for lost events is read whole, like any chunk.
+const LOST_A_CHUNK: u64 = 10_000;
+
+pub struct Merger(Connection);
+
+fn last_seq(connection: &Connection, number: u32) -> Result<u64> {
+    let select = "SELECT first + count - 1 FROM chunk WHERE first BETWEEN ?1 << 40 AND (?1 + 1) << 40 ORDER BY first DESC LIMIT 1";
+    let last: Option<Position> = connection
+        .query_row(select, [number], |row| row.get(0))
+        .optional()?;
+    Ok(last.map_or(0, Position::seq))
+}
+
+/// Inserts each row that `select` finds before it meets any damage.
+fn copy_rows(
+    from: &Wreck,
+    select: &str,
+    parameters: impl Params,
+    into: &Connection,
+    insert: &str,
+) -> Result<()> {
+    let (mut insert, Ok(mut select)) = (
+        into.prepare_cached(insert)?,
+        from.connection.prepare(select),
+    ) else {
+        return Ok(());
+    };
+    let columns = select.column_count();
+    let rows = select.query_map(parameters, |row| {
+        (0..columns)
+            .map(|column| row.get(column))
+            .collect::<Result<Vec<Value>, _>>()
+    })?;
+    for row in rows.map_while(Result::ok) {
+        insert.execute(params_from_iter(row))?;
+    }
+    Ok(())
+}
+
+impl Merger {
+    pub fn open(data: &DataDir) -> Result<Self> {
+        FORMAT.open(data).map(Self)
+    }
+
+    /// Adds what `from` has. Its new streams come after those that are here, and keep their numbers if they can. With
+    /// `only_the_tail`, what is here is taken to have no holes that it could fill.
+    ///
+    /// Returns whether every event went after those that were here, so that what was made from them still holds.
+    pub fn pour(&mut self, from: &Wreck, only_the_tail: bool, bar: &ProgressBar) -> Result<bool> {
+        let into = self.0.transaction()?;
+        let newest: Option<Position> =
+            into.query_row("SELECT max(first) FROM chunk", [], |row| row.get(0))?;
+        let mut is_in_order = true;
+        for stream in &from.streams {
+            let number = add_stream(&into, stream)?;
+            let had = last_seq(&into, number)?;
+            let mut insert = into.prepare_cached(
+                "INSERT INTO chunk VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET count = ?2, records = ?4 WHERE ?2 > count",
+            )?;
+            from.chunks(stream, if only_the_tail { had + 1 } else { 1 }, |chunk| {
+                let first = Position::new(number, chunk.first.seq());
+                is_in_order &= first.seq() <= had || Some(first) > newest;
+                bar.inc(chunk.count);
+                insert.execute((
+                    first,
+                    chunk.count,
+                    chunk.clock.as_micros() as u64,
+                    chunk.records,
+                ))?;
+                Ok(())
+            })?;
+            let numbers = (stream.number, number);
+            let stamps = "SELECT first + ((?2 - ?1) << 40), start_us, floor_us, uncertain FROM stamp WHERE first >> 40 = ?1";
+            copy_rows(
+                from,
+                stamps,
+                numbers,
+                &into,
+                "INSERT OR IGNORE INTO stamp VALUES (?1, ?2, ?3, ?4)",
+            )?;
+            let confirmations = "SELECT ?2, hour, confirmed FROM confirmation WHERE stream = ?1";
+            copy_rows(
+                from,
+                confirmations,
+                numbers,
+                &into,
+                "INSERT OR IGNORE INTO confirmation VALUES (?1, ?2, ?3)",
+            )?;
+        }
+        pour_answers(from, &into)?;
+        into.commit()?;
+        Ok(is_in_order)
+    }
+
+    /// Fills each hole with stand-ins, so that the events after it can be sent. Returns how many of those the cloud lacks.
+    pub fn close_holes(&mut self) -> Result<u64> {
+        let into = self.0.transaction()?;
+        into.execute_batch(
+            "DELETE FROM chunk WHERE first IN (SELECT first FROM stream JOIN chunk ON first BETWEEN number << 40 AND (number << 40) + pruned)",
+        )?;
+        let holes: Vec<(u64, u64, u64)> = into
+            .prepare(
+                "SELECT start, first, confirmed FROM (
+                     SELECT first, (number << 40) + confirmed AS confirmed,
+                            lag(first + count, 1, (number << 40) + pruned + 1) OVER (PARTITION BY number ORDER BY first) AS start
+                     FROM stream JOIN chunk ON first BETWEEN number << 40 AND (number + 1) << 40)
+                 WHERE start < first",
+            )?
+            .query_map([], |row| row.try_into())?
+            .collect::<Result<_, _>>()?;
+        let mut lost = 0;
+        for (start, end, confirmed) in holes {
+            lost += end.saturating_sub(start.max(confirmed + 1));
+            for first in (start..end).step_by(LOST_A_CHUNK as usize) {
+                into.execute(
+                    "INSERT INTO chunk VALUES (?1, ?2, 0, x'')",
+                    (first, LOST_A_CHUNK.min(end - first)),
+                )?;
+            }
+        }
+        into.commit()?;
+        Ok(lost)
+    }
+}
+
+/// Returns its number here.
+fn add_stream(into: &Connection, stream: &StreamRow) -> Result<u32> {
+    let StreamRow {
+        number,
+        id,
+        hub,
+        acknowledged,
+        confirmed,
+        pruned,
+    } = stream;
+    let update = "UPDATE stream SET acknowledged = max(acknowledged, ?2), confirmed = max(confirmed, ?3), pruned = max(pruned, ?4)
+                  WHERE id = ?1 RETURNING number";
+    let insert = "INSERT INTO stream SELECT max(?5, coalesce(max(number), 0) + 1), ?1, ?6, ?2, ?3, ?4 FROM stream RETURNING number";
+    Ok(
+        match into
+            .query_row(update, (id.0, acknowledged, confirmed, pruned), |row| {
+                row.get(0)
+            })
+            .optional()?
+        {
+            Some(known) => known,
+            None => into.query_row(
+                insert,
+                (id.0, acknowledged, confirmed, pruned, number, hub.as_str()),
+                |row| row.get(0),
+            )?,
+        },
+    )
+}
+
+/// So that a handheld or a station that sends a scan again is still given its first answer.
+fn pour_answers(from: &Wreck, into: &Connection) -> Result<()> {
+    copy_rows(
+        from,
+        "SELECT scanner, device, forgotten_through FROM handheld",
+        [],
+        into,
+        "INSERT INTO handheld (scanner, device, kept, forgotten_through) VALUES (?1, ?2, 0, ?3)
+         ON CONFLICT DO UPDATE SET forgotten_through = ?3 WHERE ?3 > coalesce(forgotten_through, -1)",
+    )?;
+    copy_rows(
+        from,
+        "SELECT scanner, device, sequence, fingerprint, tracking_number, verdict, chute FROM answer JOIN handheld ON id = handheld",
+        [],
+        into,
+        "INSERT OR IGNORE INTO answer SELECT id, ?3, ?4, ?5, ?6, ?7 FROM handheld WHERE scanner = ?1 AND device = ?2",
+    )?;
+    into.execute(
+        "UPDATE handheld SET kept = (SELECT count(*) FROM answer WHERE answer.handheld = id)",
+        [],
+    )?;
+    let of_stations = "SELECT id, json FROM station_answer ORDER BY number";
+    copy_rows(
+        from,
+        of_stations,
+        [],
+        into,
+        "INSERT OR IGNORE INTO station_answer (id, json) VALUES (?1, ?2)",
+    )
+}

@@ -1,0 +1,82 @@
+//! One file with all that a spare needs.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use hubline_service::output::Told;
+use hubline_service::progress::{self, HumanBytes, ProgressBar};
+use hubline_service::told;
+use rusqlite::backup::{Backup, StepResult};
+use rusqlite::{Connection, OpenFlags};
+
+use super::{Archive, CREDENTIALS};
+use crate::Config;
+use crate::daemon::{FORMATS, open_data_dir};
+use crate::floor::yield_to_the_belt;
+
+pub const KIND: &str = "backup";
+pub const CONFIG_FILE: &str = "hub.toml";
+const PAGES_A_STEP: i32 = 1024;
+
+pub fn back_up(config: &Config, path: &Path) -> Result<Told> {
+    yield_to_the_belt();
+    let (data, mut archive) = (
+        open_data_dir(config)?,
+        Archive::create(path, KIND, &config.hub)?,
+    );
+    archive.add(CONFIG_FILE, File::open(&config.path)?)?;
+    for name in CREDENTIALS {
+        if let Some(text) = data.read(name)? {
+            archive.add(name, text.as_bytes())?;
+        }
+    }
+    for format in FORMATS
+        .into_iter()
+        .filter(|format| data.join(format.file_name).exists())
+    {
+        let (name, source) = (format.file_name, data.join(format.file_name));
+        let checking = progress::spinner(&format!("Checking {name}"));
+        // Or it would replace the last good backup.
+        format
+            .verify(&data)
+            .context("no backup was made; see `hubline gateway doctor`")?;
+        drop(checking);
+        let bar = progress::bar(&format!("Copying {name}"), 2 * source.metadata()?.len());
+        // Beside the backup, since the gateway's own disk may be nearly full.
+        let copy = tempfile::Builder::new()
+            .prefix(".hubline-")
+            .tempfile_in(path.with_file_name("."))?;
+        snapshot(&source, copy.path(), &bar)
+            .with_context(|| format!("cannot copy {name} to beside {}", path.display()))?;
+        archive.add(name, bar.wrap_read(copy.reopen()?))?;
+    }
+    let (bytes, file) = (archive.finish()?, path.display().to_string());
+    Ok(told!(
+        { "file": file, "bytes": bytes },
+        "Backed up {} to {file} ({}). It holds the hub's credential; keep it safe, and off this disk.",
+        config.hub,
+        HumanBytes(bytes)
+    ))
+}
+
+/// As it is at one moment. Writers do not wait.
+fn snapshot(source: &Path, target: &Path, bar: &ProgressBar) -> Result<()> {
+    let (source, mut target) = (
+        Connection::open_with_flags(source, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
+        Connection::open(target)?,
+    );
+    // Without a transaction of its own, the copy would start over at each scan.
+    source.execute_batch("BEGIN")?;
+    let page_bytes: u64 = source.query_row(
+        "SELECT page_size FROM pragma_page_size, sqlite_schema",
+        [],
+        |row| row.get(0),
+    )?;
+    target.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
+    let backup = Backup::new(&source, &mut target)?;
+    while backup.step(PAGES_A_STEP)? != StepResult::Done {
+        bar.inc(PAGES_A_STEP as u64 * page_bytes);
+    }
+    Ok(())
+}

@@ -1,0 +1,23 @@
+//! Backups, exports, and taking over from another gateway.
+//!
+//! - No event is ever dropped, and none gets a new identity. So any of these may be done twice, in any order.
+//! - What is to come in is unpacked, checked and merged in a folder of its own while the belt runs. Only whoever holds the
+//!   data folder's lock then swaps it in, and a crash in the middle of that is completed by the next.
+
+mod archive;
+mod backup;
+mod export;
+mod restore;
+mod stage;
+mod swap;
+
+pub use archive::Archive;
+pub use backup::back_up;
+pub use export::export;
+pub use restore::{restore, salvage, salvage_to_file};
+pub use swap::{finish, is_waiting};
+
+use crate::uplink::ENROLMENT_FILE;
+
+/// What a data folder holds beside its databases, and a spare needs.
+const CREDENTIALS: [&str; 2] = [ENROLMENT_FILE, hubline_service::tls::SELF_SIGNED_FILE];

@@ -1,0 +1,137 @@
+//! Puts the files of a restore or a salvage in place. Each step may be done again.
+
+use std::fs::File;
+use std::io::ErrorKind::NotFound;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use hubline_service::data_dir::{DaemonLock, DataDir};
+use hubline_service::progress::ProgressBar;
+
+use super::CREDENTIALS;
+use crate::daemon::FORMATS;
+use crate::journal::{self, Merger, Wreck};
+
+/// It comes into being whole.
+const INCOMING: &str = "incoming";
+const ID_FILE: &str = "id";
+/// While it is there, the journal that comes in lacks our latest events, and nothing has been moved.
+const NEEDS_TAIL_FILE: &str = "needs-tail";
+/// The id of each restore and salvage that was done, a line each.
+const DONE_FILE: &str = "restored";
+
+pub fn files() -> impl Iterator<Item = &'static str> {
+    FORMATS
+        .into_iter()
+        .map(|format| format.file_name)
+        .chain(CREDENTIALS)
+}
+
+pub fn is_waiting(data: &DataDir) -> bool {
+    data.join(INCOMING).exists()
+}
+
+pub fn is_done(data: &DataDir, id: &str) -> Result<bool> {
+    Ok(data
+        .read(DONE_FILE)?
+        .is_some_and(|ids| ids.lines().any(|done| done == id)))
+}
+
+/// Where the files that were replaced are kept.
+pub fn folder_of_replaced(id: &str) -> String {
+    format!("replaced-{id}")
+}
+
+pub fn ask_for_our_tail(ready: &DataDir) -> Result<()> {
+    ready.write(NEEDS_TAIL_FILE, "")
+}
+
+fn sync(path: &Path) -> Result<()> {
+    Ok(File::open(path)?.sync_all()?)
+}
+
+pub fn hand_over(ready: &DataDir, data: &DataDir, id: &str) -> Result<()> {
+    files()
+        .map(|name| ready.join(name))
+        .filter(|path| path.exists())
+        .try_for_each(|path| sync(&path))?;
+    ready.write(ID_FILE, id)?;
+    std::fs::rename(ready.path(), data.join(INCOMING))?;
+    sync(data.path())
+}
+
+/// Takes back what is waiting, unless its swap has begun.
+pub fn withdraw(data: &DataDir) -> Result<()> {
+    let gone = tempfile::tempdir_in(data.path())?;
+    Ok(std::fs::rename(data.join(INCOMING), gone.path())?)
+}
+
+/// Nothing in this process may have the databases open.
+pub fn finish(data: &DataDir, _lock: &DaemonLock) -> Result<()> {
+    if !is_waiting(data) {
+        return Ok(());
+    }
+    let incoming = DataDir::create(&data.join(INCOMING))?;
+    if incoming.join(NEEDS_TAIL_FILE).exists() {
+        if let Err(cause) = add_our_tail(data, &incoming) {
+            // The belt goes on with what it had.
+            tracing::error!("nothing was restored: {cause:#}");
+            return withdraw(data);
+        }
+        std::fs::remove_file(incoming.join(NEEDS_TAIL_FILE))?;
+        sync(incoming.path())?;
+    }
+    let swap = || {
+        if let Some(id) = incoming.read(ID_FILE)? {
+            move_in(data, &incoming, &id)?;
+            if !is_done(data, &id)? {
+                data.write(
+                    DONE_FILE,
+                    &(data.read(DONE_FILE)?.unwrap_or_default() + &id + "\n"),
+                )?;
+            }
+        }
+        std::fs::remove_dir_all(incoming.path())?;
+        sync(data.path())
+    };
+    swap().with_context(|| {
+        format!(
+            "{}: cannot put the restored files in place",
+            data.path().display()
+        )
+    })
+}
+
+fn add_our_tail(data: &DataDir, incoming: &DataDir) -> Result<()> {
+    let ours = Wreck::open(&data.join(journal::FORMAT.file_name))?;
+    Merger::open(incoming)?
+        .pour(&ours, true, &ProgressBar::hidden())
+        .map(drop)
+}
+
+fn move_in(data: &DataDir, incoming: &DataDir, id: &str) -> Result<()> {
+    let replaced = DataDir::create(&data.join(&folder_of_replaced(id)))?;
+    for name in files().filter(|name| incoming.join(name).exists()) {
+        // A write-ahead log belongs to its own database, and would wreck any other.
+        for own in [name.into(), format!("{name}-wal"), format!("{name}-shm")] {
+            match std::fs::rename(data.join(&own), replaced.join(&own)) {
+                Err(error) if error.kind() == NotFound => {}
+                moved => moved?,
+            }
+        }
+        sync(replaced.path())?;
+        sync(data.path())?;
+        let log = incoming.join(&format!("{name}-wal"));
+        if log.exists() {
+            rusqlite::Connection::open(incoming.join(name))?.pragma_update(
+                None,
+                "wal_checkpoint",
+                "TRUNCATE",
+            )?;
+        }
+        std::fs::rename(incoming.join(name), data.join(name))?;
+    }
+    // It stays only if anything was replaced.
+    std::fs::remove_dir(replaced.path()).ok();
+    sync(data.path())
+}
