@@ -33,9 +33,10 @@ pub struct Cli {
 enum Command {
     /// Write a first configuration, with comments
     Init {
-        /// Where it keeps its data, from the configuration's folder
-        #[arg(long, value_name = "DIR", default_value = "cloud-data")]
-        data_dir: PathBuf,
+        /// Where it keeps its data, from the configuration's folder [default: cloud-data; in /etc/hubline,
+        /// /var/lib/hubline-cloud]
+        #[arg(long, value_name = "DIR")]
+        data_dir: Option<PathBuf>,
     },
     /// Work with the configuration
     #[command(subcommand)]
@@ -138,6 +139,9 @@ impl Command {
         let file = path.display().to_string();
         match self {
             Self::Init { data_dir } => {
+                let data_dir = data_dir.unwrap_or_else(|| {
+                    config::usual_data_dir(path, "cloud-data", "/var/lib/hubline-cloud")
+                });
                 let data_dir = config::quoted(&data_dir.to_string_lossy());
                 config::create(
                     path,

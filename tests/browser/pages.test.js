@@ -14,6 +14,7 @@ import {
   shipments,
   signedIn,
   startBrowser,
+  startCloud,
   startHub,
 } from "./rig.js";
 
@@ -149,4 +150,38 @@ test("every page passes axe-core, fits its screen and shows markup as text", asy
       await Promise.all([stranger, desk, station].map((page) => page.context().close()));
     });
   }
+});
+
+test("the cloud's page of hubs needs a key, follows them, and says when it has lost the cloud", async (context) => {
+  const [cloud, browser] = [await startCloud(context), await startBrowser(context)];
+  const key = cloud.run("key", "add", "technicians", "--all");
+  await startHub(context, {
+    cloud,
+    more: `[[scanner]]\nid = "dock-gun"\nrole = "depart"\ndriver = "ssi"\nserial = '${MARKUP}'\n`,
+  });
+  const problems = [];
+  let page;
+  for (const look of ["wall-en-dark", "phone-en-light"]) {
+    page = await person(browser, cloud.url, LOOKS[look]);
+    await page.goto("/");
+    await page.submit("Sign in", { key: "hlk_wrong" });
+    await page.shows("[role=alert]", "unknown");
+    problems.push(...(await inspect(page, "cloud-sign-in", look)));
+    await page.submit("Sign in", { key });
+    await page.shows("#live", MARKUP);
+    cloud.run("hub", "add", `NEW-${look}`);
+    await page.shows("#live", `NEW-${look}`);
+    await page.route("**/live.js", (route) => route.fulfill({ contentType: "text/javascript", body: "" }));
+    await page.reload();
+    problems.push(...(await inspect(page, "cloud-hubs", look)));
+    await page.unrouteAll();
+    await page.reload();
+  }
+  assert.deepEqual(problems, []);
+  await cloud.kill();
+  await page.shows("#lost", "lost the cloud");
+  await cloud.start();
+  await page.shows("#live", HERE);
+  await page.submit("Sign out");
+  await page.shows("h1", "Sign in");
 });

@@ -28,12 +28,18 @@ pub struct Page {
     pub has_tls: bool,
 }
 
-#[derive(Template, Default)]
-#[template(path = "hubs.html", blocks = ["live"])]
+#[derive(Template)]
+#[template(path = "hubs.html")]
 struct Hubs {
-    hubs: Vec<HubView>,
-    is_signed_in: bool,
+    /// `None` asks for the key.
+    table: Option<String>,
     was_refused: bool,
+}
+
+#[derive(Template)]
+#[template(path = "table.html")]
+struct Table {
+    hubs: Vec<HubView>,
 }
 
 #[derive(Deserialize)]
@@ -69,17 +75,18 @@ impl Page {
     }
 
     /// `None` unless the key sees everything.
-    async fn hubs(self, key: String) -> Result<Option<Hubs>> {
+    async fn table(self, key: String) -> Result<Option<String>> {
         blocking(move || {
             match self
                 .database
                 .read(|sql| api_keys::authenticate(sql, &key))?
             {
-                Some(Reach::All) => Ok(Some(Hubs {
-                    hubs: HubView::all(&self.database)?,
-                    is_signed_in: true,
-                    was_refused: false,
-                })),
+                Some(Reach::All) => Ok(Some(
+                    Table {
+                        hubs: HubView::all(&self.database)?,
+                    }
+                    .render()?,
+                )),
                 _ => Ok(None),
             }
         })
@@ -101,19 +108,14 @@ fn render(page: &Hubs) -> Result<Response, Problem> {
 }
 
 async fn show(State(page): State<Page>, headers: HeaderMap) -> Result<Response, Problem> {
-    render(&page.hubs(key_in(&headers)).await?.unwrap_or_default())
+    render(&Hubs {
+        table: page.table(key_in(&headers)).await?,
+        was_refused: false,
+    })
 }
 
 async fn follow(State(page): State<Page>, headers: HeaderMap) -> Response {
-    live::stream(move || {
-        let looking = page.clone().hubs(key_in(&headers));
-        async move {
-            Ok(looking
-                .await?
-                .map(|hubs| hubs.as_live().render())
-                .transpose()?)
-        }
-    })
+    live::stream(move || page.clone().table(key_in(&headers)))
 }
 
 async fn sign_in(
@@ -123,11 +125,11 @@ async fn sign_in(
 ) -> Result<Response, Problem> {
     let (key, has_tls) = (key.trim(), page.has_tls);
     if !guard::is_same_origin(&headers)
-        || (!key.is_empty() && page.hubs(key.into()).await?.is_none())
+        || (!key.is_empty() && page.table(key.into()).await?.is_none())
     {
         return render(&Hubs {
+            table: None,
             was_refused: true,
-            ..Hubs::default()
         });
     }
     let cookie = cookies::secret(

@@ -28,6 +28,13 @@ pub fn locate(named: Option<&Path>, name: &str) -> PathBuf {
     }
 }
 
+/// Where `init` puts the data: beside the configuration, unless that is an installed one.
+pub fn usual_data_dir(config: &Path, beside: &str, installed: &str) -> PathBuf {
+    let is_installed =
+        std::path::absolute(config).is_ok_and(|path| path.starts_with(SYSTEM_FOLDER));
+    if is_installed { installed } else { beside }.into()
+}
+
 /// Writes a first configuration. It may come to hold passwords, so others cannot read it.
 pub fn create(path: &Path, text: &str) -> Result<()> {
     let new = NewFile::create(path, |_| false)?;

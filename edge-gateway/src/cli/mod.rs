@@ -53,9 +53,9 @@ enum Command {
         /// Where its cloud is
         #[arg(long, value_name = "URL", value_parser = cloud_url)]
         cloud: Option<Url>,
-        /// Where it keeps its data, from the configuration's folder
-        #[arg(long, value_name = "DIR", default_value = "hub-data")]
-        data_dir: PathBuf,
+        /// Where it keeps its data, from the configuration's folder [default: hub-data; in /etc/hubline, /var/lib/hubline]
+        #[arg(long, value_name = "DIR")]
+        data_dir: Option<PathBuf>,
     },
     /// Work with the configuration
     #[command(subcommand)]
@@ -156,6 +156,9 @@ impl Command {
                 cloud,
                 data_dir,
             } => {
+                let data_dir = data_dir.unwrap_or_else(|| {
+                    config::usual_data_dir(path, "hub-data", "/var/lib/hubline")
+                });
                 config::create(path, &first::text(&code, &data_dir, cloud.as_ref()))?;
                 let next = if cloud.is_some() {
                     "enroll TOKEN"
