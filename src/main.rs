@@ -15,7 +15,11 @@ use clap::{CommandFactory, Parser};
 
 /// The scan system of a parcel network
 #[derive(Parser)]
-#[command(name = "hubline", version)]
+#[command(
+    name = "hubline",
+    version,
+    after_long_help = "The exit code is 0 for done, 1 for failed or done in part, and 2 for a wrong command line."
+)]
 enum Command {
     /// Run a cloud, two hubs and simulated conveyors on this machine
     #[cfg(all(feature = "gateway", feature = "cloud", feature = "sim"))]
@@ -65,7 +69,9 @@ fn run(command: Command) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    match run(Command::parse()) {
+    match run(Command::try_parse()
+        .unwrap_or_else(|mistake| help::explain(&Command::command(), mistake).exit()))
+    {
         Ok(()) => ExitCode::SUCCESS,
         // As in `hubline gateway events | head`.
         Err(error)

@@ -179,7 +179,7 @@ impl Sim {
         ensure!(
             !config.scanners.is_empty(),
             "{} has no [[scanner]] to play",
-            config.path.display()
+            config.source.path.display()
         );
         self.scanner
             .iter()

@@ -1,5 +1,6 @@
 //! The cloud's work that no request starts.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -43,7 +44,7 @@ pub fn relay_outbox(
     trouble: &Trouble,
     shutdown: &Shutdown,
 ) -> Result<()> {
-    let (mut sent_through, mut review_at) = (0, Instant::now());
+    let (mut sent, mut review_at) = (HashSet::new(), Instant::now());
     while !shutdown.is_cancelled() {
         std::thread::sleep(TICK);
         if !log.is_ready() {
@@ -51,17 +52,17 @@ pub fn relay_outbox(
         }
         if review_at <= Instant::now() {
             review_outbox(database, log)?;
-            (sent_through, review_at) = (0, Instant::now() + RESEND_AFTER);
+            (sent, review_at) = (HashSet::new(), Instant::now() + RESEND_AFTER);
         }
         for entry in database.read(|sql| outbox::waiting(sql, BATCHES_IN_FLIGHT))? {
             let cursor = log.confirmed(entry.hub.as_ref(), &[entry.last.stream])?[0];
             if cursor >= entry.last.seq {
                 database.write(|sql| outbox::confirm(sql, entry.number, now()))?;
                 review_at = Instant::now() + RESEND_AFTER;
-            } else if entry.number > sent_through {
+            } else if sent.insert(entry.number) {
                 let batch = database.read(|sql| outbox::batch(sql, entry.number))?;
                 log.append(&batch, &batch.clone().seal())?;
-                (sent_through, review_at) = (entry.number, Instant::now() + RESEND_AFTER);
+                review_at = Instant::now() + RESEND_AFTER;
             }
         }
         trouble.clear();
@@ -70,8 +71,8 @@ pub fn relay_outbox(
 }
 
 fn review_outbox(database: &Database, log: &dyn EventLog) -> Result<()> {
-    for outbox::Queued { hub, last, .. } in database.read(outbox::confirmed)? {
-        let cursor = log.confirmed(hub.as_ref(), &[last.stream])?[0];
+    for outbox::Queued { last, .. } in database.read(outbox::confirmed)? {
+        let cursor = log.confirmed(None, &[last.stream])?[0];
         if cursor < last.seq {
             database.write(|sql| outbox::fall_back(sql, &last.stream, cursor))?;
         }

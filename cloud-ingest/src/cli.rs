@@ -213,10 +213,16 @@ impl StoreCommand {
                     already_known,
                     set_aside,
                 } = import_events(database, &file)?;
-                told!(
+                let told = told!(
                     (carried),
                     "Events imported: {imported}; already known: {already_known}; set aside: {set_aside}."
-                )
+                );
+                out.item(&told, json)?;
+                anyhow::ensure!(
+                    set_aside == 0,
+                    "some could not be accepted; `hubline cloud events --set-aside` says why"
+                );
+                return Ok(());
             }
             Self::Order(command) => {
                 let (order, parcel, signature) = command.into_parts();

@@ -1,6 +1,6 @@
 //! What is wrong with a device, told from the last bytes that it sent which came to nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -85,7 +85,7 @@ fn is_text(byte: u8) -> bool {
 /// What came of some bytes.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Clues {
-    pub is_sound: bool,
+    is_sound: bool,
     has_frame: bool,
     /// Damage, or a frame of gibberish.
     is_garbled: bool,
@@ -141,6 +141,8 @@ pub(crate) struct Signs {
     /// The layout in which the last keys that could tell were a sound label.
     pub likelier_layout: Option<Layout>,
     by_connection: BTreeMap<u64, Unexplained>,
+    /// Open connections that have brought a sound frame.
+    working: BTreeSet<u64>,
     has_worked: bool,
 }
 
@@ -155,8 +157,10 @@ impl Signs {
     ) {
         if clues.is_sound {
             self.has_worked = true;
+            self.working.insert(connection);
+            // One that has worked and is stuck is most likely what a power cut has left of this very device.
             self.by_connection
-                .retain(|&other, _| other != connection && other != ENDED);
+                .retain(|other, _| !self.working.contains(other) && *other != ENDED);
             return;
         }
         let known = self.by_connection.entry(connection).or_default();
@@ -176,7 +180,8 @@ impl Signs {
     }
 
     /// One that has worked may well be cut off in the middle of a frame.
-    pub fn end(&mut self, connection: u64, has_worked: bool) {
+    pub fn end(&mut self, connection: u64) {
+        let has_worked = self.working.remove(&connection);
         if let Some(mut last) = self.by_connection.remove(&connection)
             && !has_worked
             && !last.bytes.is_empty()

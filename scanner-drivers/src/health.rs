@@ -119,6 +119,7 @@ impl Health {
             half_frames: self.half_frames.clone(),
             silences: self.silences.clone(),
             tap: self.tap.clone(),
+            last_scan: (*self.last_scan.lock()).into(),
             ..Self::new(scanner)
         }
     }
@@ -157,7 +158,13 @@ impl Health {
     /// With its reason.
     pub fn state(&self) -> (State, Option<String>) {
         let advice = |ailment: &Ailment| ailment.trouble.current();
-        let trouble = advice(&self.link).or_else(|| advice(&self.device));
+        let of_signs = || {
+            Some(self.signs.lock().diagnosis(Instant::now())?.advice)
+                .filter(|_| self.connections.get() > 0)
+        };
+        let trouble = advice(&self.link)
+            .or_else(|| advice(&self.device))
+            .or_else(of_signs);
         if trouble.is_none()
             && self
                 .refused_at

@@ -75,7 +75,8 @@ pub fn judge(baud: u32, burst: &[u8]) -> Option<Setting> {
         && bare
             .iter()
             .all(|byte| byte.is_ascii_alphanumeric() || b" -".contains(byte));
-    let is_a_code = after_test_label(code).is_some() || (is_plain && digits.len() >= 3);
+    let is_a_code = after_test_label(code).is_some()
+        || (is_plain && (digits.len() >= 3 || text.ends_with(b"\r") || text.ends_with(b"\r\n")));
     is_a_code.then(|| {
         setting(
             framing,

@@ -18,7 +18,6 @@ pub struct Watch {
     connection: u64,
     /// `None` for a protocol that says for itself what is wrong.
     clues: Option<Clues>,
-    has_worked: bool,
     /// When the last bytes came, until they have made a scan.
     heard_at: Option<Timestamp>,
     layout: Option<Layout>,
@@ -50,7 +49,6 @@ impl Watch {
             .show(connection, Kind::Opened, &[], || "connected".into());
         Self {
             clues: (!driver.may_lag()).then(Clues::default),
-            has_worked: false,
             heard_at: None,
             health,
             connection,
@@ -179,7 +177,6 @@ impl Watch {
     /// The codec has made what it can of `bytes`.
     pub fn settle(&mut self, bytes: &[u8], is_mid_frame: bool, now: Instant) {
         if let Some(clues) = self.clues.as_mut().map(std::mem::take) {
-            self.has_worked |= clues.is_sound;
             self.health
                 .signs
                 .lock()
@@ -190,10 +187,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.health
-            .signs
-            .lock()
-            .end(self.connection, self.has_worked);
+        self.health.signs.lock().end(self.connection);
         self.show(Kind::Closed, &[], || "disconnected".into());
     }
 }

@@ -147,6 +147,35 @@ fn test_scans_go_the_whole_way_and_reach_no_customer() {
 }
 
 #[test]
+fn a_test_label_hides_no_real_parcel_and_its_divert_is_a_test_too() {
+    let port = free_port();
+    let sorter = format!(
+        "listen = \"127.0.0.1:{port}\"\nseparator = \"+\"\nfields = \"S;{{index}};{{code}}\"\nconfirm = \"C;{{index}};{{chute}}\""
+    );
+    let hub = Hub::started("A", &scanner("sorter", "sort", &sorter));
+    hub.import("shipments", &manifest(&["INHOUSE77123".into()]));
+    let mut belt = Belt::connect(port);
+    belt.scan("S;1;HUBLINETEST");
+    belt.send("C;1;REJECT\r\n");
+    belt.scan("S;2;INHOUSE77123+HUBLINETEST");
+    let told = |event: &serde_json::Value| {
+        format!(
+            "{} {} {}",
+            event["event_type"], event["tracking_number"], event["test"]
+        )
+        .replace('"', "")
+    };
+    assert_eq!(
+        Vec::from_iter(hub.events().iter().map(told)),
+        [
+            "sort null true",
+            "divert null true",
+            "sort INHOUSE77123 null"
+        ]
+    );
+}
+
+#[test]
 fn a_parcel_tells_why_it_got_each_chute() {
     let (hub, numbers) = (Hub::started("A", ""), numbers(5));
     let rows = format!(
@@ -243,6 +272,11 @@ fn a_bundle_has_what_support_needs_and_no_secret() {
         .unwrap()
         .to_owned();
 
+    // The reason for a refused reload goes to the log.
+    hub.edit_config("\"sesame-1\"", "918273645");
+    hub.signal(Signal::HUP);
+    eventually(true, || hub.log().contains("in double quotes"));
+
     hub.run(&["bundle", hub.path("bundle.zip").to_str().unwrap()]);
     let (mut zip, mut text) = (
         zip::ZipArchive::new(std::fs::File::open(hub.path("bundle.zip")).unwrap()).unwrap(),
@@ -267,7 +301,14 @@ fn a_bundle_has_what_support_needs_and_no_secret() {
         assert!(text.contains(needed), "{needed}");
     }
     let badge_in_hex = String::from_iter(badge.bytes().map(|byte| format!("{byte:02x}")));
-    for secret in ["sesame", &password, &badge, &badge_in_hex, &credential] {
+    for secret in [
+        "sesame",
+        "918273645",
+        &password,
+        &badge,
+        &badge_in_hex,
+        &credential,
+    ] {
         assert!(!text.contains(secret), "{secret}");
     }
 }

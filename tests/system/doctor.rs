@@ -133,6 +133,22 @@ fn each_silent_scanner_gets_its_own_diagnosis_with_or_without_the_daemon() {
     // Once it is mended, a scan clears it.
     tabbed.send(format!("\r\n{UPS}\r\n"));
     finds(&hub, "scanner tcp-suffix", "ok", "its last scan");
+    eventually(true, || hub.scanner("suffix")["damaged"].as_u64() > Some(0));
+    talking[2].0.send(format!("{UPS}\r\n"));
+    finds(&hub, "scanner suffix", "ok", "its last scan");
+    assert_eq!(
+        hub.scanner("suffix")["verdicts"]["unknown"],
+        1,
+        "the half frames were not glued to it"
+    );
+
+    tabbed.send(format!("XX{UPS}yy\r\n").repeat(3));
+    finds(
+        &hub,
+        "scanner tcp-suffix",
+        "warning other",
+        "named no parcel",
+    );
 }
 
 #[test]

@@ -87,6 +87,7 @@ fn a_bad_reload_changes_nothing_and_says_why() {
         hub.signal(Signal::HUP);
         eventually(1, || metric(&hub.url, "hubline_reload_failed "));
         assert!(inbound.scan(&number).ends_with(",REJECT"));
+        assert_eq!(hub.status()["running"], true, "the tools still work");
     }
     hub.write("config.toml", &good);
     hub.signal(Signal::HUP);

@@ -173,12 +173,14 @@ fn a_restore_under_a_running_belt_keeps_every_answered_scan_and_brings_back_the_
 
     hub.import("sort-plan", "destination_hub,chute\nB,wrong\n");
     hub.inbound().scan(&numbers[1]);
-    assert_eq!(
-        hub.order(&format!("restore {}", path(&hub, "backup.zip")))["files"][0],
-        "replica.db"
+    hub.order(&format!("restore {}", path(&hub, "backup.zip")));
+    assert!(
+        hub.inbound().scan(&numbers[2]).ends_with(",wrong"),
+        "what is newer stays"
     );
-    assert!(hub.inbound().scan(&numbers[2]).ends_with(",7"));
-    hub.has_each_once("inbound", &numbers[..3]);
+    hub.order(&format!("restore {} --roll-back", path(&hub, "backup.zip")));
+    assert!(hub.inbound().scan(&numbers[3]).ends_with(",7"));
+    hub.has_each_once("inbound", &numbers[..4]);
 }
 
 #[test]
@@ -238,6 +240,136 @@ fn salvage_reads_past_damage_and_counts_what_is_lost_and_a_backup_fills_the_hole
     assert!(identities(&dead.events()).is_subset(&whole) && dead.events().len() as u64 == read);
 }
 
+fn zero_the_sector_of(file: &std::path::Path, find: impl Fn(&[u8]) -> usize) {
+    let at = find(&std::fs::read(file).unwrap());
+    std::fs::File::options()
+        .write(true)
+        .open(file)
+        .unwrap()
+        .write_all_at(&[0; 4096], (at - at % 4096) as u64)
+        .unwrap();
+}
+
+#[test]
+fn a_bad_sector_in_the_write_ahead_log_hides_none_of_the_scans_after_it() {
+    let (mut dead, numbers) = (Hub::started("A", ""), numbers(300));
+    let mut belt = dead.inbound();
+    numbers.iter().for_each(|number| _ = belt.scan(number));
+    dead.kill();
+    zero_the_sector_of(&dead.path("data/journal.db-wal"), |log| log.len() / 3);
+    let spare = Hub::new("A", "");
+    let (is_whole, report) = spare.outcome(&["salvage", &path(&dead, "data")]);
+    assert!(
+        !is_whole && report["damaged"]["journal.db"].is_string(),
+        "{report}"
+    );
+    spare.has_each_once("inbound", &numbers);
+}
+
+#[test]
+fn damage_that_sqlite_cannot_see_never_replaces_a_sound_copy_nor_stops_the_belt() {
+    let (cloud, mut dead, numbers) = (
+        Cloud::started(&Log::Embedded),
+        Hub::started("A", ""),
+        numbers(301),
+    );
+    let rules = String::from_iter((0..100).map(|hub| format!("H{hub},{hub}\n")));
+    dead.import("sort-plan", &format!("destination_hub,chute\n{rules}"));
+    // One commit, and so one long row.
+    let mut belt = dead.inbound();
+    belt.send(numbers[..300].join("\r\n") + "\r\n");
+    (0..300).for_each(|_| _ = belt.reply());
+    dead.order(&format!("backup {}", path(&dead, "backup.zip")));
+    dead.import("shipments", &manifest(&numbers));
+    belt.scan(&numbers[300]);
+    dead.stop();
+    for (file, text) in [
+        ("data/journal.db", numbers[299].as_str()),
+        ("data/replica.db", "\"H99\""),
+    ] {
+        rusqlite::Connection::open(dead.path(file))
+            .unwrap()
+            .pragma_update(None, "wal_checkpoint", "TRUNCATE")
+            .unwrap();
+        zero_the_sector_of(&dead.path(file), |bytes| {
+            bytes
+                .windows(text.len())
+                .rposition(|own| own == text.as_bytes())
+                .unwrap()
+        });
+    }
+    assert!(dead.doctor()["databases"].1.contains("replica.db: damaged"));
+
+    let spare = Hub::started("A", "");
+    spare.order(&format!("restore {}", path(&dead, "backup.zip")));
+    let (_, report) = spare.outcome(&["salvage", &path(&dead, "data")]);
+    assert!(
+        report["events"] == 1
+            && report["lost_events"] == 0
+            && report["damaged"]["replica.db"].is_string(),
+        "{report}"
+    );
+    assert_eq!(
+        (spare.events().len(), spare.status()["running"].clone()),
+        (301, true.into())
+    );
+
+    // The cloud is not told to give events up unless somebody says so, and even then a sound copy mends its store.
+    let export = |name, more: &[&str]| {
+        dead.outcome(
+            &[
+                &["salvage", &path(&dead, "data"), "--to", &path(&dead, name)],
+                more,
+            ]
+            .concat(),
+        )
+        .1
+    };
+    let import = |name| cloud.outcome(&["import", "events", &path(&dead, name)]);
+    assert!(export("cautious", &[])["held_back"].as_u64() > Some(1));
+    assert!(import("cautious").0);
+    let lost = export("all", &["--past-damage"])["lost_events"].clone();
+    let (is_whole, imported) = import("all");
+    assert!(!is_whole && imported["set_aside"] == lost, "{imported}");
+    spare.order(&format!("export {}", path(&dead, "sound")));
+    assert_eq!(import("sound").1["imported"], lost);
+    assert_eq!(identities(&cloud.scans()), identities(&spare.events()));
+}
+
+#[test]
+fn the_runs_of_two_dead_gateways_are_put_in_the_order_of_time() {
+    let (mut first, numbers) = (Hub::started("A", ""), numbers(2));
+    first.import("shipments", &manifest(&numbers));
+    first.order("container open BAG-1 --kind bag --to B");
+    first.order(&format!("backup {}", path(&first, "backup.zip")));
+    first.stop();
+    pack(&first, &numbers);
+    let [second, third] = [(); 2].map(|()| Hub::new("A", ""));
+    second.order(&format!("restore {}", path(&first, "backup.zip")));
+    second.order(&format!("scan depart {}", numbers[0]));
+    [&first, &second]
+        .iter()
+        .for_each(|dead| _ = third.order(&format!("salvage {}", path(dead, "data"))));
+    assert_eq!(
+        column(&third.events(), "event_type"),
+        ["open", "pack", "pack", "depart"]
+    );
+}
+
+#[test]
+fn a_swap_that_a_crash_cut_short_is_completed_with_the_scans_made_since() {
+    let (old, mut hub, numbers) = (Hub::new("A", ""), Hub::started("A", ""), numbers(2));
+    old.order(&format!("scan arrive {}", numbers[0]));
+    hub.inbound().scan(&numbers[1]);
+    hub.kill();
+    Program::copy(&old.path("data"), &hub.path("data/incoming"));
+    hub.write("data/incoming/id", "1");
+    hub.write("data/incoming/needs-tail", "");
+    hub.start();
+    assert_eq!(column(&hub.events(), "tracking_number"), numbers);
+    assert!(!hub.path("data/incoming").exists() && hub.path("data/replaced-1/journal.db").exists());
+}
+
 #[test]
 fn a_wrong_or_damaged_file_is_refused_and_changes_nothing() {
     let (cloud, hub, other) = (
@@ -277,6 +409,10 @@ fn a_wrong_or_damaged_file_is_refused_and_changes_nothing() {
     bytes[journal + 200] ^= 1;
     std::fs::write(&cut, bytes).unwrap();
     let spare = Hub::new("A", "");
+    spare.refuses(&["backup", &backup], "holds what the new one would not");
+    spare.refuses(&["export", &events], "holds what the new one would not");
+    hub.order(&format!("backup {backup}"));
+    hub.order(&format!("export {events}"));
     spare.refuses(&["restore", &cut], "nothing was restored");
     assert_eq!(
         [

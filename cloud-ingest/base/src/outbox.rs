@@ -104,11 +104,15 @@ fn entry(row: Row<'_>) -> Result<Queued> {
     })
 }
 
-/// The oldest batches that the log has not confirmed.
+/// The oldest batches that the log has not confirmed: `limit` of the cloud's own, and as many of each hub's stream, which
+/// may be waiting for events that only its hub has.
 pub fn waiting(sql: &Sql<'_>, limit: i64) -> Result<Vec<Queued>> {
     sql.all(
-        "SELECT number, hub, stream, last_seq FROM outbox JOIN stream ON id = stream
-         WHERE confirmed_us IS NULL ORDER BY number LIMIT ?1",
+        "SELECT number, hub, stream, last_seq FROM (
+             SELECT number, hub, stream, last_seq,
+                    row_number() OVER (PARTITION BY CASE WHEN hub IS NOT NULL THEN stream END ORDER BY number) AS place
+             FROM outbox JOIN stream ON id = stream WHERE confirmed_us IS NULL) AS queue
+         WHERE place <= ?1 ORDER BY number",
         values![limit],
         entry,
     )
@@ -119,9 +123,14 @@ pub fn batch(sql: &Sql<'_>, number: i64) -> Result<Batch> {
     let select = "SELECT batch, (SELECT min(first_seq) - 1 FROM outbox WHERE stream = this.stream)
                   FROM outbox AS this WHERE number = ?1";
     let batch = sql.first(select, values![number], |row| {
-        Ok(Batch {
-            pruned_through: row.seq(1)?,
-            ..Batch::unseal(row.blob(0)?)?
+        let batch = Batch::unseal(row.blob(0)?)?;
+        Ok(if batch.hub.is_some() {
+            batch
+        } else {
+            Batch {
+                pruned_through: row.seq(1)?,
+                ..batch
+            }
         })
     });
     batch?.context("the batch has left the outbox")
@@ -135,11 +144,11 @@ pub fn confirm(sql: &Sql<'_>, number: i64, now: Timestamp) -> Result<()> {
     .map(drop)
 }
 
-/// The last confirmed event of each stream that is still kept.
+/// The last confirmed event of each of the cloud's own streams that is still kept. A hub resends its own.
 pub fn confirmed(sql: &Sql<'_>) -> Result<Vec<Queued>> {
     let select =
         "SELECT max(number), hub, stream, max(last_seq) FROM outbox JOIN stream ON id = stream
-                  WHERE confirmed_us IS NOT NULL GROUP BY stream, hub";
+                  WHERE confirmed_us IS NOT NULL AND hub IS NULL GROUP BY stream, hub";
     sql.all(select, values![], entry)
 }
 

@@ -165,11 +165,24 @@ impl HubView {
     }
 
     pub fn scanners(&self) -> String {
-        let all = self.devices.len();
-        or_dash(
-            self.last_contact
-                .map(|_| format!("{} of {all} well", all - self.devices_in_trouble())),
-        )
+        let count = |state| {
+            self.devices
+                .iter()
+                .filter(|device| device.trouble.is_none() && device.state == state)
+                .count()
+        };
+        let counts = [
+            (count("connected"), "connected"),
+            (count("waiting"), "waiting"),
+            (self.devices_in_trouble(), "in trouble"),
+        ];
+        let told = Vec::from_iter(
+            counts
+                .iter()
+                .filter(|(count, _)| *count > 0)
+                .map(|(count, what)| format!("{count} {what}")),
+        );
+        or_dash((!told.is_empty()).then(|| told.join(", ")))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A hub's events, brought in a file. They keep their ids, so it does not matter whether the hub has sent them or will.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
@@ -9,7 +10,7 @@ use hubline_base::{Database, Sql, hubs, outbox, values};
 use hubline_log::Delivery;
 use hubline_parcel::StreamId;
 use hubline_service::{now, progress};
-use hubline_sync::{Batch, ExportReader, sequence};
+use hubline_sync::{Batch, ExportReader, Outcome, sequence};
 use serde::Serialize;
 
 use crate::projector;
@@ -46,9 +47,39 @@ fn stored_through(sql: &Sql<'_>, stream: &StreamId) -> Result<u64> {
     Ok(last("event")?.max(last("set_aside")?))
 }
 
+/// Puts sound copies in the place of events that were set aside. Only the store takes them: the log has moved on.
+fn mend(sql: &Sql<'_>, batch: &Batch) -> Result<u64> {
+    let select = "SELECT seq FROM set_aside WHERE stream = ?1 AND seq BETWEEN ?2 AND ?3";
+    let wanted: HashSet<_> = sql
+        .all(
+            select,
+            values![&batch.stream, batch.first_seq, batch.last_seq()],
+            |row| row.seq(0),
+        )?
+        .into_iter()
+        .collect();
+    let Some(sequenced) = sequence(batch, batch.first_seq - 1).filter(|_| !wanted.is_empty())
+    else {
+        return Ok(0);
+    };
+    let mut events = Vec::new();
+    for outcome in sequenced.outcomes(now()) {
+        if let Outcome::Event(event) = outcome
+            && wanted.contains(&event.id.seq)
+        {
+            sql.execute(
+                "DELETE FROM set_aside WHERE stream = ?1 AND seq = ?2",
+                values![&batch.stream, event.id.seq],
+            )?;
+            events.push(event);
+        }
+    }
+    projector::project(sql, events, now())
+}
+
 /// The whole file is checked before any of it is stored.
 pub fn import_events(database: &Database, path: &Path) -> Result<Carried> {
-    let mut reached = std::collections::HashMap::new();
+    let mut reached = HashMap::new();
     each_batch(path, "Checking the file", |batch| {
         let (stream, hub) = (
             batch.stream,
@@ -80,8 +111,9 @@ pub fn import_events(database: &Database, path: &Path) -> Result<Carried> {
     each_batch(path, "Importing", |batch| {
         let count = batch.last_seq() - batch.first_seq + 1;
         let (imported, set_aside) = database.write(|sql| {
+            let mended = mend(sql, &batch)?;
             let Some(sequenced) = sequence(&batch, stored_through(sql, &batch.stream)?) else {
-                return Ok((0, 0));
+                return Ok((mended, 0));
             };
             hubs::claim_stream(sql, &batch.stream, batch.hub.as_ref(), now())?;
             let stored = projector::store(
@@ -91,7 +123,7 @@ pub fn import_events(database: &Database, path: &Path) -> Result<Carried> {
                     offsets: Vec::new(),
                 },
             )?;
-            outbox::add(sql, batch.clone()).map(|()| stored)
+            outbox::add(sql, batch.clone()).map(|()| (stored.0 + mended, stored.1))
         })?;
         carried.imported += imported;
         carried.set_aside += set_aside;

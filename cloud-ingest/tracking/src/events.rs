@@ -95,7 +95,9 @@ pub(crate) fn set_aside(sql: &Sql<'_>, event: &SetAside) -> Result<bool> {
         reason,
         bytes,
     } = event;
-    let insert = "INSERT INTO set_aside VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
+    // A sound copy may have been imported.
+    let insert = "INSERT INTO set_aside SELECT ?1, ?2, ?3, ?4, ?5 WHERE NOT EXISTS (SELECT 1 FROM event WHERE stream = ?1 AND seq = ?2)
+                  ON CONFLICT DO NOTHING";
     let hub = hub.as_ref().map(HubCode::as_str);
     Ok(sql.execute(
         insert,

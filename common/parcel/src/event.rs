@@ -278,7 +278,7 @@ impl Serialize for Event {
     }
 }
 
-/// One line for people.
+/// One line for people. With `{:#}`, it leaves the time out.
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let fact = &self.fact;
@@ -287,10 +287,12 @@ impl fmt::Display for Event {
             (Some(chute), None) => chute.to_string(),
             (None, reason) => reason.as_deref().unwrap_or("-").escape_debug().to_string(),
         };
+        if !f.alternate() {
+            write!(f, "{}  ", self.occurred_at)?;
+        }
         write!(
             f,
-            "{}  {:<12} {:<12} {:<9} {:<20} {:<8} {outcome}{}",
-            self.occurred_at,
+            "{:<12} {:<12} {:<9} {:<20} {:<8} {outcome}{}",
             self.location.as_ref().map_or("-", HubCode::as_str),
             fact.device_id.as_ref().map_or("-", DeviceId::as_str),
             fact.event_type.as_str(),

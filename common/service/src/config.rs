@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 pub use toml::Spanned;
@@ -66,6 +66,21 @@ pub fn meant<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         .map(|(_, word)| word)
 }
 
+/// What people write for a setting that has another name.
+const SYNONYMS: [(&str, &str); 10] = [
+    ("port", "serial"),
+    ("device", "serial"),
+    ("parity", "framing"),
+    ("data_bits", "framing"),
+    ("stop_bits", "framing"),
+    ("host", "connect"),
+    ("address", "connect"),
+    ("prefix", "header"),
+    ("suffix", "terminator"),
+    ("name", "id"),
+];
+const MOST_WORDS_LISTED: usize = 16;
+
 /// serde lists every word that it knows, each in backticks, after the one that it does not.
 fn with_suggestion(message: &str) -> Option<String> {
     let kind = match message.split_once(" `")?.0 {
@@ -74,26 +89,67 @@ fn with_suggestion(message: &str) -> Option<String> {
         _ => return None,
     };
     let mut words = message.split('`').skip(1).step_by(2);
-    let written = words.next()?;
-    Some(match meant(written, words.clone()) {
-        Some(word) => format!("unknown {kind} `{written}`; did you mean `{word}`?"),
-        None => format!(
-            "unknown {kind} `{written}`; here it can be {}",
-            Vec::from_iter(words).join(", ")
-        ),
+    let (written, known) = (words.next()?, Vec::from_iter(words));
+    let synonym = SYNONYMS
+        .iter()
+        .find(|(other, word)| *other == written && known.contains(word))
+        .map(|(_, word)| *word);
+    let hint = match synonym.or_else(|| meant(written, known.iter().copied())) {
+        Some(word) => format!("did you mean `{word}`?"),
+        None if known.len() <= MOST_WORDS_LISTED => format!("here it can be {}", known.join(", ")),
+        None => {
+            "a setting belongs to the [heading] above it, so see that it stands in the right place"
+                .into()
+        }
+    };
+    Some(format!("unknown {kind} `{written}`; {hint}"))
+}
+
+/// In TOML's terms, and without the value, which may be a password.
+fn about_type(message: &str) -> Option<String> {
+    let (found, expected) = message
+        .strip_prefix("invalid type: ")?
+        .rsplit_once(", expected ")?;
+    Some(match expected {
+        "a sequence" if found == "map" => {
+            "write this heading with two pairs of brackets, as in [[scanner]]".into()
+        }
+        "a sequence" => "write a list here, in [brackets]".into(),
+        "a string" | "path string" => "write this value in double quotes".into(),
+        "a boolean" => "write true or false here, without quotes".into(),
+        _ if ["u8", "u16", "u32", "i32", "usize"]
+            .iter()
+            .any(|number| expected.ends_with(number)) =>
+        {
+            "write a whole number here, without quotes".into()
+        }
+        _ => format!("this should be {expected}"),
     })
 }
 
+/// It does not show its text, which may hold passwords.
+#[derive(Clone)]
 pub struct ConfigFile {
-    path: PathBuf,
-    text: String,
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl std::fmt::Debug for ConfigFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.path.fmt(f)
+    }
 }
 
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).with_context(|| {
-            format!(
-                "{}: cannot read the configuration (name it with --config, or write one with init)",
+        let text = std::fs::read_to_string(path).map_err(|cause| {
+            let remedy = match cause.kind() {
+                std::io::ErrorKind::PermissionDenied => "run this with sudo",
+                std::io::ErrorKind::NotFound => "name it with --config, or write one with init",
+                _ => "save it as text in UTF-8",
+            };
+            anyhow!(
+                "{}: cannot read the configuration: {cause}; {remedy}",
                 path.display()
             )
         })?;
@@ -103,9 +159,28 @@ impl ConfigFile {
         })
     }
 
+    /// Of a file with a mistake in it, the lines that set these keys above any heading.
+    #[must_use]
+    pub fn only(&self, keys: &[&str]) -> Self {
+        let top = self
+            .text
+            .lines()
+            .take_while(|line| !line.trim_start().starts_with('['));
+        let wanted = top.filter(|line| {
+            line.split_once('=')
+                .is_some_and(|(key, _)| keys.contains(&key.trim()))
+        });
+        Self {
+            path: self.path.clone(),
+            text: Vec::from_iter(wanted).join("\n"),
+        }
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
-            let message = with_suggestion(error.message()).unwrap_or(error.message().into());
+            let message = with_suggestion(error.message())
+                .or_else(|| about_type(error.message()))
+                .unwrap_or(error.message().into());
             self.error(error.span().unwrap_or_default(), message)
         })
     }

@@ -1,12 +1,13 @@
 //! The folder that a daemon keeps its data in.
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{DirBuilder, File, Metadata, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, lchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown, lchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{Access, Dir, Mode, OFlags};
 
 const LOCK_FILE: &str = "daemon.lock";
 
@@ -20,25 +21,37 @@ pub struct DaemonLock {
 
 /// Gives what root has made in a data folder to that folder's owner, whose daemon must be able to open it.
 pub fn hand_back(path: &Path) {
-    if let Ok(folder) = path.metadata()
-        && rustix::process::geteuid().is_root()
-        && folder.uid() != 0
+    if rustix::process::geteuid().is_root()
+        && let Ok(folder) = File::open(path)
+        && let Ok(owner) = folder.metadata()
+        && owner.uid() != 0
     {
-        give(path, (folder.uid(), folder.gid()), 2);
+        give(&folder, &owner, 2).ok();
     }
 }
 
-/// It follows no link, hard or soft: the owner could point one anywhere.
-fn give(folder: &Path, (user, group): (u32, u32), depth: u32) {
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        let Ok(file) = entry.metadata() else { continue };
-        if file.uid() == 0 && (file.is_dir() || (file.is_file() && file.nlink() == 1)) {
-            if file.is_dir() && depth > 1 {
-                give(&entry.path(), (user, group), depth - 1);
-            }
-            lchown(entry.path(), Some(user), Some(group)).ok();
+/// It works on open files and follows no link, hard or soft: the owner could point one anywhere, at any moment.
+fn give(folder: &File, owner: &Metadata, depth: u32) -> io::Result<()> {
+    for entry in Dir::read_from(folder)?
+        .flatten()
+        .filter(|entry| ![c".", c".."].contains(&entry.file_name()))
+    {
+        let flags =
+            OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let Ok(file) =
+            rustix::fs::openat(folder, entry.file_name(), flags, Mode::empty()).map(File::from)
+        else {
+            continue;
+        };
+        let own = file.metadata()?;
+        if own.is_dir() && depth > 1 {
+            give(&file, owner, depth - 1)?;
+        }
+        if own.uid() == 0 && (own.is_dir() || (own.is_file() && own.nlink() == 1)) {
+            fchown(&file, Some(owner.uid()), Some(owner.gid()))?;
         }
     }
+    Ok(())
 }
 
 impl DataDir {
@@ -60,7 +73,21 @@ impl DataDir {
             File::open(path.join(".."))
                 .and_then(|parent| parent.sync_all())
                 .with_context(describe)?;
+            // What root makes in somebody's folder is theirs.
+            if let Ok(parent) = path
+                .join("..")
+                .metadata()
+                .map(|parent| (parent.uid(), parent.gid()))
+                && parent.0 != 0
+            {
+                lchown(path, Some(parent.0), Some(parent.1)).ok();
+            }
         }
+        ensure!(
+            rustix::fs::access(path, Access::READ_OK | Access::EXEC_OK).is_ok(),
+            "{}: permission denied; run this with sudo, or as the user who owns that folder",
+            path.display()
+        );
         Ok(Self(path.into()))
     }
 

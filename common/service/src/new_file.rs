@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::NamedTempFile;
 
 /// It takes its name only when it is whole and durable. Only its owner can read it.
@@ -12,27 +12,40 @@ pub struct NewFile {
     path: PathBuf,
 }
 
-fn folder_of(path: &Path) -> PathBuf {
-    path.with_file_name(".")
+/// Named as `path` is, with `suffix`, so that one which a killed command leaves is seen, and goes with the next try.
+pub fn scratch_beside(path: &Path, suffix: &str) -> Result<NamedTempFile> {
+    let (shown, folder) = (path.display(), path.with_file_name("."));
+    ensure!(folder.is_dir(), "{shown}: its folder does not exist");
+    let mut name = path.file_name().unwrap_or_default().to_owned();
+    name.push(suffix);
+    if let Ok(left) = File::open(folder.join(&name)) {
+        left.try_lock()
+            .ok()
+            .with_context(|| format!("{shown}: another command is writing it"))?;
+        std::fs::remove_file(folder.join(&name))?;
+    }
+    let scratch = tempfile::Builder::new()
+        .prefix(&name)
+        .rand_bytes(0)
+        .tempfile_in(folder);
+    let scratch = scratch
+        .map_err(|cause| anyhow!("{shown}: cannot write in its folder: {}", cause.kind()))?;
+    scratch.as_file().try_lock().ok();
+    Ok(scratch)
 }
 
 impl NewFile {
-    /// A file that is there is replaced only if `is_of_its_kind`: a slip of the hand must not cost a database.
-    pub fn create(path: &Path, is_of_its_kind: impl FnOnce(&Path) -> bool) -> Result<Self> {
+    /// A file that is there is replaced only if `is_superseded`: a slip of the hand must not cost the only copy.
+    pub fn create(path: &Path, is_superseded: impl FnOnce(&Path) -> bool) -> Result<Self> {
         let shown = path.display();
-        anyhow::ensure!(!path.is_dir(), "{shown} is a folder; name a file in it");
+        ensure!(!path.is_dir(), "{shown} is a folder; name a file in it");
         let is_empty_file = |file: std::fs::Metadata| file.is_file() && file.len() == 0;
-        anyhow::ensure!(
-            path.metadata().map_or(true, is_empty_file) || (path.is_file() && is_of_its_kind(path)),
-            "{shown} is there already, and is left as it is; move it, or choose another name"
+        ensure!(
+            path.metadata().map_or(true, is_empty_file) || (path.is_file() && is_superseded(path)),
+            "{shown} is there already, and holds what the new one would not; move it, or choose another name"
         );
-        let draft = tempfile::Builder::new()
-            .prefix(".hubline-")
-            .tempfile_in(folder_of(path));
         Ok(Self {
-            draft: draft.map_err(|cause| {
-                anyhow::anyhow!("{shown}: cannot write in its folder: {}", cause.kind())
-            })?,
+            draft: scratch_beside(path, ".part")?,
             path: path.into(),
         })
     }
@@ -47,7 +60,7 @@ impl NewFile {
         let finish = || {
             draft.as_file().sync_all()?;
             let file = draft.persist(&path)?;
-            File::open(folder_of(&path))?.sync_all()?;
+            File::open(path.with_file_name("."))?.sync_all()?;
             anyhow::Ok(file.metadata()?.len())
         };
         finish().with_context(|| format!("{}: cannot write", path.display()))

@@ -7,6 +7,8 @@ use crate::{Records, Stamp, Wire, WireError};
 pub const MAX_BATCH_BYTES: usize = 512 * 1024;
 /// A larger event is set aside.
 pub const MAX_EVENT_BYTES: usize = 16 * 1024;
+/// Takes the place of an event that damage has destroyed. Its type is none, so the cloud sets it aside.
+pub const LOST_RECORD: &[u8] = &[2, 0x08, 0];
 /// Sequence numbers are stored as signed integers. No stream comes near this.
 const MAX_SEQ: u64 = 1 << 60;
 

@@ -17,7 +17,7 @@ mod sequencer;
 mod token;
 mod uplink;
 
-pub use batch::{Batch, MAX_BATCH_BYTES, MAX_EVENT_BYTES};
+pub use batch::{Batch, LOST_RECORD, MAX_BATCH_BYTES, MAX_EVENT_BYTES};
 pub use clock::{Measurement, RunEnd, Stamp};
 pub use envelope::{MAX_WIRE_BYTES, Wire, WireError};
 pub use export::{ExportError, ExportReader, ExportWriter};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hubline_parcel::{Event, EventId, EventType, HubCode, Timestamp};
 
-use crate::{Batch, Entry, MAX_EVENT_BYTES, Records};
+use crate::{Batch, Entry, LOST_RECORD, MAX_EVENT_BYTES, Records};
 
 /// How far an event may lie after its own arrival, for the clocks of different cloud nodes.
 const MAX_AHEAD: Duration = Duration::from_hours(1);
@@ -90,6 +90,9 @@ fn accept(batch: &Batch, bytes: &[u8]) -> Result<Entry, String> {
             "an event of {} bytes is over the limit of {MAX_EVENT_BYTES}",
             bytes.len()
         ));
+    }
+    if bytes == LOST_RECORD {
+        return Err("destroyed by damage to the hub's journal".into());
     }
     let entry = Entry::decode(bytes).map_err(|cause| cause.to_string())?;
     // It would let any hub reroute a parcel, or hand it to another shipper.

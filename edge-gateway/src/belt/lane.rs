@@ -3,6 +3,7 @@ use std::sync::Arc;
 use hubline_drivers::{Answer, Health};
 use hubline_parcel::{Chute, ChuteReason, TrackingNumber, Verdict};
 use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
 
 use crate::config::Scanner;
 use crate::floor::Decision;
@@ -21,6 +22,7 @@ pub struct Lane {
 #[derive(Clone, Default)]
 pub struct Counts {
     verdicts: [Counter; Verdict::ALL.len()],
+    pub no_reads_in_a_row: Gauge,
     /// Reads that the repeat window took, and scans that a handheld sent again.
     pub folded: Counter,
     /// Chutes sent to a sorter, at its deadline, before their events were durable.
@@ -44,6 +46,12 @@ impl Lane {
             self.events(decision.verdict)
         };
         counter.inc_by((!decision.is_report).into());
+        let in_a_row = &self.counts.no_reads_in_a_row;
+        if decision.verdict == Verdict::NoRead {
+            in_a_row.inc();
+        } else if in_a_row.get() > 0 && !decision.is_report {
+            in_a_row.set(0);
+        }
     }
 }
 

@@ -5,7 +5,6 @@ use std::process::Command;
 
 use anyhow::Result;
 use hubline_parcel::Timestamp;
-use hubline_service::config::ConfigFile;
 use hubline_service::data_dir::DataDir;
 use hubline_service::output::Told;
 use hubline_service::progress::HumanBytes;
@@ -94,19 +93,19 @@ fn system_log() -> Result<String> {
 pub async fn make(config: &Config, file: Option<PathBuf>) -> Result<Told> {
     let path = file.unwrap_or_else(|| format!("hubline-bundle-{}.zip", config.hub).into());
     let (mut archive, data) = (
-        Archive::create(&path, "bundle", &config.hub)?,
+        Archive::create(&path, "bundle", &config.hub, None, |_| true)?,
         DataDir::create(&config.data_dir)?,
     );
     let mut parts = vec![
         (
             "doctor.txt",
-            Ok(Doctor::default().examine(&config.path).await.to_string()),
+            Ok(Doctor::default()
+                .examine(&config.source.path)
+                .await
+                .to_string()),
         ),
         ("status.json", pretty(super::status(config, &data).await)),
-        (
-            "hub.toml",
-            ConfigFile::read(&config.path).and_then(|file| file.without(is_secret)),
-        ),
+        ("hub.toml", config.source.without(is_secret)),
         (
             "alerts.json",
             pretty(Store::open(&data).and_then(|store| store.list(true))),

@@ -33,10 +33,10 @@ pub struct Events {
     #[arg(long = "verdict", value_name = "VERDICT", value_delimiter = ',')]
     verdicts: Vec<Verdict>,
     /// From then on: 15m or 2h ago, 03:10 in the last day, or 2027-01-04 03:10, in the hub's time
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", value_parser = a_moment)]
     since: Option<String>,
     /// Up to then
-    #[arg(long, value_name = "TIME", conflicts_with = "follow")]
+    #[arg(long, value_name = "TIME", value_parser = a_moment, conflicts_with = "follow")]
     until: Option<String>,
     /// Only so many of the latest [default: all; with --follow and no --since, 10]
     #[arg(long, value_name = "COUNT")]
@@ -80,6 +80,11 @@ fn moment(text: &str, zone: &TimeZone) -> Result<Timestamp> {
         format!("{text:?} is no time; write 15m, 2h, 03:10 or \"2027-01-04 03:10\"")
     })?;
     Ok(Timestamp::from_micros(found.as_microsecond()))
+}
+
+/// Its zone is not known until the configuration is read.
+fn a_moment(text: &str) -> Result<String> {
+    moment(text, &TimeZone::UTC).map(|_| text.into())
 }
 
 /// Hands over each event once, across restarts and restores.
@@ -220,13 +225,21 @@ impl Events {
                         .verdict
                         .is_some_and(|verdict| self.verdicts.contains(&verdict)))
         };
+        let print = |out: &mut Lines, event: &Event| match json {
+            true => out.item(event, json),
+            false => {
+                let time = jiff::Timestamp::from_microsecond(event.occurred_at.as_micros())?
+                    .to_zoned_datetime(config.calendar.zone.clone());
+                out.text(format_args!("{}  {event:#}", time.strftime("%F %T%.3f %Z")))
+            }
+        };
         let (mut follower, mut printed) = (Follower::new(&open_data_dir(config)?)?, 0);
         let last = self
             .last
             .or((self.follow && self.since.is_none()).then_some(10));
         follower.past(since, last, fits, |event| {
             printed += 1;
-            out.item(&event, json)
+            print(out, &event)
         })?;
         if let Some(Err(unknown)) = self
             .scanner
@@ -244,7 +257,7 @@ impl Events {
             tokio::time::sleep(LOOK_EVERY).await;
             follower.news(|event| {
                 if fits(&event) {
-                    out.item(&event, json)
+                    print(out, &event)
                 } else {
                     Ok(())
                 }

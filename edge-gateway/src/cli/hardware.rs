@@ -37,7 +37,7 @@ impl fmt::Display for Device {
         // All of it can be pasted.
         writeln!(
             f,
-            "# {}: {}, {}",
+            "# {}: {} ({})",
             self.path.display(),
             plain(&self.name),
             self.kind
@@ -215,7 +215,7 @@ impl Probe {
                 heard += bytes;
                 eprintln!(
                     "{baud:>6} baud: {}",
-                    if bytes == 0 { "nothing" } else { "gibberish" }
+                    if bytes == 0 { "nothing" } else { "no code" }
                 );
             },
         );

@@ -14,17 +14,19 @@ mod top;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use hubline_parcel::HubCode;
+use hubline_service::config::ConfigFile;
 use hubline_service::data_dir::{DataDir, hand_back};
 use hubline_service::output::{Lines, tell_failure};
 use hubline_service::{config, told};
 pub use import::{import_shipments, import_sort_plan};
 use reqwest::Url;
+use rusqlite::ErrorCode;
 
 use crate::config::{cloud_url, first};
-use crate::daemon::control::{RELOAD, Reloaded};
+use crate::daemon::control::{CONFIG, RELOAD, Reloaded};
 use crate::daemon::open_data_dir;
 use crate::insight::Status;
 use crate::web::local_api;
@@ -90,24 +92,28 @@ enum Command {
     /// Write one file with all that a spare needs
     Backup { file: PathBuf },
     /// Take over from a backup. Every event that is here stays; a running gateway restarts
-    Restore { file: PathBuf },
+    Restore {
+        file: PathBuf,
+        /// Take its replica, sort plans and accounts even if those here are newer
+        #[arg(long)]
+        roll_back: bool,
+    },
     /// Write unsent events to a file, for `hubline cloud import events`
     Export {
         file: PathBuf,
-        /// Also those that the cloud has confirmed
-        #[arg(long)]
-        all: bool,
+        #[command(flatten)]
+        reach: recovery::Reach,
     },
     /// Take what can be read from a dead gateway's disk. A running gateway restarts
+    #[command(mut_arg("all", |flag| flag.requires("to")), mut_arg("past_damage", |flag| flag.requires("to")))]
     Salvage {
         /// Its data folder, which is only read
         folder: PathBuf,
         /// Export its unsent events instead, and leave this gateway alone
         #[arg(long, value_name = "FILE")]
         to: Option<PathBuf>,
-        /// Also those that the cloud has confirmed
-        #[arg(long, requires = "to")]
-        all: bool,
+        #[command(flatten)]
+        reach: recovery::Reach,
     },
     /// Load a CSV or XLSX file into the replica
     #[command(subcommand)]
@@ -129,15 +135,61 @@ impl Cli {
     pub async fn run(self) -> Result<()> {
         let path = config::locate(self.config.as_deref(), CONFIG_FILE);
         let (mut out, json) = (Lines::stdout(), self.json);
-        let outcome = self.command.run(&path, &mut out, json).await;
+        let outcome = self
+            .command
+            .run(&path, &mut out, json)
+            .await
+            .map_err(with_advice);
         // The configuration is read now, since `restore` may have brought it.
-        if let Ok(config) = Config::load(&path) {
+        if let Some(config) = bare(&path) {
             hand_back(&config.data_dir);
         }
         let flushed = out.flush();
         outcome
             .inspect_err(|cause| tell_failure(json, cause))
             .and(flushed)
+    }
+}
+
+/// Of a file with a mistake, enough to find the data folder.
+fn bare(path: &Path) -> Option<Config> {
+    Config::parse(ConfigFile::read(path).ok()?.only(&["hub", "data_dir"])).ok()
+}
+
+/// A slip in the file must not take a technician's tools away while the gateway runs on.
+async fn of_daemon(path: &Path) -> Option<Config> {
+    let data = DataDir::create(
+        &bare(path)
+            .filter(|config| config.data_dir.exists())?
+            .data_dir,
+    )
+    .ok()?;
+    let text = local_api::call(&data, CONFIG, &()).await.ok()??;
+    Config::parse(ConfigFile {
+        path: path.into(),
+        text,
+    })
+    .ok()
+}
+
+fn with_advice(cause: anyhow::Error) -> anyhow::Error {
+    let code = |error: &(dyn std::error::Error + 'static)| {
+        error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()
+    };
+    match cause.chain().find_map(code) {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+            let told = Vec::from_iter(
+                cause
+                    .chain()
+                    .take_while(|error| code(*error).is_none())
+                    .map(|error| format!("{error}: ")),
+            );
+            anyhow::anyhow!(
+                "{}a database is damaged; `hubline gateway doctor` says which, and what to do",
+                told.concat()
+            )
+        }
+        _ => cause,
     }
 }
 
@@ -150,6 +202,18 @@ async fn status(config: &Config, data: &DataDir) -> Result<Status> {
 impl Command {
     async fn run(self, path: &Path, out: &mut Lines, json: bool) -> Result<()> {
         let (load, file) = (|| Config::load(path), path.display().to_string());
+        let in_use = async || match load() {
+            Err(mistake) => {
+                let config = of_daemon(path)
+                    .await
+                    .ok_or_else(|| anyhow::anyhow!("{mistake:#}"))?;
+                eprintln!(
+                    "hubline: {mistake:#}\nGoing by the configuration that the running gateway has in use."
+                );
+                Ok(config)
+            }
+            sound => sound,
+        };
         match self {
             Self::Init {
                 code,
@@ -188,52 +252,65 @@ impl Command {
                     local_api::call(&DataDir::create(&config.data_dir)?, RELOAD, &()).await?;
                 let absent = || {
                     format!(
-                        "no gateway is running on {}; start it, or change data_dir back",
+                        "no gateway is running on {}; a start reads the file, and a new data_dir needs one",
                         config.data_dir.display()
                     )
                 };
                 out.item(&reloaded.with_context(absent)?, json)
             }
             Self::Status => {
-                let config = load()?;
+                let config = in_use().await?;
                 out.item(&status(&config, &open_data_dir(&config)?).await?, json)
             }
             Self::Doctor(doctor) => doctor.run(path, out, json).await,
-            Self::Top(top) => top.run(&load()?, out, json).await,
+            Self::Top(top) => top.run(&in_use().await?, out, json).await,
             Self::Devices => hardware::list(load().ok().as_ref(), out, json),
             Self::Probe(probe) => {
                 probe
                     .run(path.exists().then(load).transpose()?.as_ref(), out, json)
                     .await
             }
-            Self::Tap(tap) => tap.run(&load()?, out, json).await,
-            Self::TestScan(test) => test.run(&load()?, out, json).await,
-            Self::Events(events) => events.run(&load()?, out, json).await,
-            Self::Bundle { file } => out.item(&bundle::make(&load()?, file).await?, json),
-            Self::Backup { file } => out.item(&recovery::back_up(&load()?, &file)?, json),
-            Self::Restore { file } => {
-                let report = recovery::restore(path, &file).await?;
+            Self::Tap(tap) => tap.run(&in_use().await?, out, json).await,
+            Self::TestScan(test) => test.run(&in_use().await?, out, json).await,
+            Self::Events(events) => events.run(&in_use().await?, out, json).await,
+            Self::Bundle { file } => out.item(
+                &bundle::make(
+                    &in_use().await.or_else(|cause| bare(path).ok_or(cause))?,
+                    file,
+                )
+                .await?,
+                json,
+            ),
+            Self::Backup { file } => out.item(&recovery::back_up(&in_use().await?, &file)?, json),
+            Self::Restore { file, roll_back } => {
+                let report = recovery::restore(path, &file, roll_back).await?;
                 out.item(&report, json).and(report.check())
             }
-            Self::Export { file, all } => {
-                let data = DataDir::create(&load()?.data_dir)?;
-                out.item(&recovery::export(&data, &file, all)?, json)
+            Self::Export { file, reach } => {
+                let (told, held_back) =
+                    recovery::export(&DataDir::create(&in_use().await?.data_dir)?, &file, reach)?;
+                out.item(&told, json)?;
+                ensure!(
+                    held_back == 0,
+                    "the journal is damaged, so not every event is in the file"
+                );
+                Ok(())
             }
             Self::Salvage {
                 folder,
                 to: Some(file),
-                all,
+                reach,
             } => {
-                let (told, whole) = recovery::salvage_to_file(&folder, &file, all)?;
+                let (told, whole) = recovery::salvage_to_file(&folder, &file, reach)?;
                 out.item(&told, json).and(whole)
             }
             Self::Salvage { folder, .. } => {
                 let report = recovery::salvage(&load()?, &folder).await?;
                 out.item(&report, json).and(report.check())
             }
-            Self::Import(import) => out.item(&import.run(&load()?).await?, json),
-            Self::Floor(command) => command.run(&load()?, json).await,
-            Self::Account(command) => command.run(&load()?, out, json).await,
+            Self::Import(import) => out.item(&import.run(&in_use().await?).await?, json),
+            Self::Floor(command) => command.run(&in_use().await?, json).await,
+            Self::Account(command) => command.run(&in_use().await?, out, json).await,
         }
     }
 }

@@ -60,6 +60,9 @@ impl Top {
                 if stop.run_until_cancelled(ticks.tick()).await.is_none() {
                     break;
                 }
+                if !json {
+                    out.text(format_args!("\ntime       {}", hubline_service::now()))?;
+                }
                 out.item(&super::status(config, &data).await?, json)
                     .and_then(|()| out.flush())?;
             }
@@ -159,16 +162,16 @@ impl Screen<'_> {
         Ok(())
     }
 
-    /// Scans a minute.
-    fn rate(&self, scanner: &ScannerStatus) -> Option<u64> {
+    /// Scans a second, lately.
+    fn rate(&self, scanner: &ScannerStatus) -> Option<f64> {
         let ((then, earlier), (now, _)) = (self.looks.front()?, self.looks.back()?);
         let before = earlier
             .scanners
             .iter()
             .find(|own| own.id == scanner.id)?
             .scans();
-        (scanner.scans().saturating_sub(before) * 60_000)
-            .checked_div((*now - *then).as_millis() as u64)
+        (now > then)
+            .then(|| scanner.scans().saturating_sub(before) as f64 / (*now - *then).as_secs_f64())
     }
 
     fn time(&self, at: Timestamp) -> String {
@@ -203,10 +206,31 @@ impl Screen<'_> {
             .map(|line| line.width() / (width * 7 / 8).max(1) + 1)
             .sum();
         let height = usize::from(frame.area().height);
-        let trouble_rows = trouble_rows.min(height / 3);
-        let scanner_rows = (status.scanners.len() + 1)
-            .min(height.saturating_sub(summary.len() + trouble_rows + 6));
-        let sizes = [summary.len(), scanner_rows, trouble_rows].map(|rows| Length(rows as u16));
+        // The scanners come first, then what is wrong, and the latest scans get what is left.
+        let room = height.saturating_sub(summary.len() + 2);
+        let scanner_rows = (status.scanners.len() + 1).min(room - trouble_rows.min(room / 2));
+        let (sizes, is_cut) = (
+            [
+                summary.len(),
+                scanner_rows,
+                trouble_rows.min(room - scanner_rows),
+            ],
+            scanner_rows + trouble_rows > room,
+        );
+        let mut summary = summary;
+        if is_cut || status.scanners.len() >= scanner_rows {
+            summary[0].push_span(
+                format!(
+                    "  {} scanners and {} troubles do not all fit",
+                    status.scanners.len(),
+                    troubles.len()
+                )
+                .yellow(),
+            );
+        } else {
+            summary[0].push_span("  q quits".dim());
+        }
+        let sizes = sizes.map(|rows| Length(rows as u16));
         let [top, scanners, wrong, scans] =
             Layout::vertical([sizes[0], sizes[1], sizes[2], Fill(1)])
                 .spacing(1)
@@ -218,13 +242,13 @@ impl Screen<'_> {
     }
 
     fn summary(&self, title: String, status: &Status) -> Vec<Line<'static>> {
-        let rate: u64 = status
+        let rate: f64 = status
             .scanners
             .iter()
             .filter_map(|scanner| self.rate(scanner))
             .sum();
         let state = if status.running {
-            format!("  {rate} scans/min").into()
+            format!("  {:.1} scans/s", rate.abs()).into()
         } else {
             "  NOT RUNNING".red().bold()
         };
@@ -241,7 +265,7 @@ impl Screen<'_> {
             status.backlog, status.replica, status.alerts
         );
         vec![
-            Line::from(vec![title.bold(), state, "   q quits, arrows scroll".dim()]),
+            Line::from(vec![title.bold(), state]),
             Line::from(vec![link, figures.into()]),
         ]
     }
@@ -282,7 +306,7 @@ impl Screen<'_> {
                 _ => Color::Reset,
             };
             let figures = [
-                self.rate(scanner).map(|rate| rate.to_string()),
+                self.rate(scanner).map(|rate| format!("{rate:.1}")),
                 Some(scans.to_string()),
                 read.map(|permille| format!("{}.{}%", permille / 10, permille % 10)),
                 scanner
@@ -300,7 +324,7 @@ impl Screen<'_> {
         };
         let headings = ["SCANNER", "ROLE", "STATE"].map(Line::from).into_iter();
         let headings = headings.chain(
-            ["A MINUTE", "SCANS", "READ", "LAST SCAN"].map(|word| Line::from(word).right_aligned()),
+            ["SCANS/S", "SCANS", "READ", "LAST SCAN"].map(|word| Line::from(word).right_aligned()),
         );
         let id_width = scanners
             .iter()

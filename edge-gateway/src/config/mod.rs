@@ -31,7 +31,7 @@ const DEFAULT_MEMORY_PARCELS: usize = 2_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    pub path: PathBuf,
+    pub source: ConfigFile,
     /// Changes with any setting, and with no comment.
     pub fingerprint: String,
     /// Changes with the pages' address or certificate.
@@ -179,7 +179,10 @@ struct ReplicaSection {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        let source = ConfigFile::read(path)?;
+        Self::parse(ConfigFile::read(path)?)
+    }
+
+    pub fn parse(source: ConfigFile) -> Result<Self> {
         let file: File = source.parse()?;
         if let Some(listen) = &file.web.listen
             && !listen.get_ref().is_loopback()
@@ -219,7 +222,6 @@ impl Config {
                 .into_owned()
         };
         Ok(Self {
-            path: path.into(),
             fingerprint: fingerprint(&written.to_string(), []),
             web_fingerprint,
             web_names: file.web.names.unwrap_or_else(|| vec![own_name()]),
@@ -261,6 +263,7 @@ impl Config {
                 .map_or(DEFAULT_MEMORY_PARCELS, usize::from),
             scanners,
             hub: file.hub,
+            source,
         })
     }
 
@@ -287,7 +290,10 @@ impl Config {
                     None if self.scanners.is_empty() => "it has none".into(),
                     None => format!("it has {}", Vec::from_iter(ids()).join(", ")),
                 };
-                format!("{} has no scanner {id:?}; {hint}", self.path.display())
+                format!(
+                    "{} has no scanner {id:?}; {hint}",
+                    self.source.path.display()
+                )
             })
     }
 

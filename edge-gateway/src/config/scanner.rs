@@ -273,6 +273,17 @@ impl Scanner {
         let same_endpoint = match (endpoint, &earlier.endpoint) {
             (Endpoint::Hid(own), Endpoint::Hid(other)) => own.overlaps(other),
             (Endpoint::Listen { address, .. }, _) if address.port() == 0 => false,
+            (Endpoint::Listen { address: own, .. }, Endpoint::Listen { address: other, .. })
+                if own != other && own.port() == other.port() =>
+            {
+                let is_on_all = own.ip().is_unspecified() || other.ip().is_unspecified();
+                return is_on_all.then(|| {
+                    format!(
+                        "scanner {:?} has this port too; give each its own",
+                        earlier.id.as_str()
+                    )
+                });
+            }
             _ => endpoint.to_string() == earlier.endpoint.to_string(),
         };
         match (&self.driver, &earlier.driver) {

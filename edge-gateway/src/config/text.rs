@@ -115,6 +115,7 @@ pub fn text(section: &mut Section, place: &Place<'_>, is_serial: bool) -> Result
         .map(Preset::settings)
         .unwrap_or_default();
     settings.telnet &= !is_serial;
+    settings.is_serial = is_serial;
     content(section, place, &mut settings)?;
     framing(section, place, &mut settings)?;
     conversation(section, place, &mut settings)?;

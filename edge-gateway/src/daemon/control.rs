@@ -28,6 +28,7 @@ pub const RELOAD: &str = "/v1/reload";
 pub const RESTART: &str = "/v1/restart";
 pub const TAP: &str = "/v1/scanners/tap";
 pub const LEND: &str = "/v1/scanners/lend";
+pub const CONFIG: &str = "/v1/config";
 pub const INSIDES: &str = "/v1/insides";
 
 #[derive(Clone)]
@@ -69,6 +70,12 @@ impl Control {
                 post(async |State(this): State<Self>| answer(this.restart().map(Json))),
             )
             .route(
+                CONFIG,
+                post(async |State(this): State<Self>| {
+                    Json(this.insight.config().source.text.clone())
+                }),
+            )
+            .route(
                 INSIDES,
                 post(async |State(this): State<Self>| answer(this.insides().await.map(Json))),
             )
@@ -101,14 +108,15 @@ impl Control {
         // It starts from the file, and must be sure of that before it stops the belt.
         let config = self.insight.config();
         ensure!(
-            Config::load(&config.path)?.fingerprint == config.fingerprint,
+            Config::load(&config.source.path)?.fingerprint == config.fingerprint,
             "{} has changed since the gateway read it; reload first",
-            config.path.display()
+            config.source.path.display()
         );
         ensure!(
             self.insight.floor.journal.trouble.current().is_none(),
             "the disk is failing, and a restart would lose events"
         );
+        config.check_files()?;
         restart.cancel();
         Ok(())
     }

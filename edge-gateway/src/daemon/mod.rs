@@ -94,6 +94,8 @@ pub fn hold_data_dir(config: &Config) -> Result<(DataDir, DaemonLock)> {
     let data = DataDir::create(&config.data_dir)?;
     let lock = data.lock()?;
     recovery::finish(&data, &lock)?;
+    recovery::Stage::clear(&data);
+
     Ok((open_data_dir(config)?, lock))
 }
 

@@ -157,7 +157,7 @@ impl Parts {
 
     async fn try_reload(&mut self) -> Result<Reloaded> {
         let old = self.insight.config();
-        let path = old.path.clone();
+        let path = old.source.path.clone();
         let new = Arc::new(blocking(move || Config::load(&path)).await?);
         vet(&old, &new)?;
         if new.web_fingerprint != old.web_fingerprint {
@@ -194,7 +194,7 @@ impl Parts {
         }
         let ids = old.scanners.iter().map(|scanner| scanner.id.clone());
         Ok(Reloaded {
-            file: std::path::absolute(&new.path)?.display().to_string(),
+            file: std::path::absolute(&new.source.path)?.display().to_string(),
             untouched: after.len() - added.len() - changed.len(),
             removed: ids.filter(|id| new.scanner(id.as_str()).is_err()).collect(),
             added,

@@ -25,7 +25,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-pub use checkpoint::{FORMAT, Stay, last_scan};
+pub use checkpoint::{Checkpoint, FORMAT, Stay, last_scan};
 use compact_str::CompactString;
 pub use disk::Disk;
 use foldhash::{HashMap, HashSet};

@@ -71,12 +71,9 @@ impl Code {
     }
 }
 
-/// A test label that is stuck on a real parcel must not hide it.
+/// A test label that is stuck on a real parcel must not hide it, and any code may be a real parcel's.
 fn without_stray_tests(mut codes: Vec<Code>) -> Vec<Code> {
-    if codes
-        .iter()
-        .any(|code| !code.is_test && code.reading.class == Class::Parcel)
-    {
+    if codes.iter().any(|code| !code.is_test) {
         codes.retain(|code| !code.is_test);
     }
     codes

@@ -530,6 +530,7 @@ impl Turn<'_> {
                 .as_ref()
                 .is_some_and(|own| own.unpadded() == chute.unpadded())
         };
+        fact.test = ticket.is_some_and(|ticket| ticket.is_test);
         let is_as_told = ticket.is_some_and(|ticket| ticket.chute.unpadded() == chute.unpadded());
         match ticket {
             Some(ticket) if ticket.is_diverted && is_as_told => return,

@@ -39,6 +39,7 @@ pub struct Ticket {
     pub number: Option<TrackingNumber>,
     pub chute: Chute,
     pub is_diverted: bool,
+    pub is_test: bool,
     laps: u32,
 }
 
@@ -74,6 +75,7 @@ impl Sorter {
                 number: number.cloned(),
                 chute: chute.clone(),
                 is_diverted: false,
+                is_test: false,
                 laps,
             },
         );
@@ -110,6 +112,7 @@ impl Sorter {
             number: number.clone(),
             chute,
             is_diverted,
+            is_test: fact.test,
             laps,
         };
         if let Some(index) = fact

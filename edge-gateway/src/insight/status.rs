@@ -78,6 +78,7 @@ pub struct ScannerStatus {
     pub last_scan: Option<Timestamp>,
     /// Events, by verdict.
     pub verdicts: BTreeMap<String, u64>,
+    pub no_reads_in_a_row: u64,
     pub folded: u64,
     pub half_frames: u64,
     pub damaged: u64,
@@ -107,6 +108,7 @@ impl ScannerStatus {
                 .iter()
                 .map(|&verdict| (verdict.to_string(), lane.events(verdict).get()))
                 .collect(),
+            no_reads_in_a_row: lane.counts.no_reads_in_a_row.get().unsigned_abs(),
             folded: lane.counts.folded.get(),
             half_frames: health.half_frames.get(),
             damaged: health.damaged.get(),

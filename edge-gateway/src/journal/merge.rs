@@ -3,12 +3,10 @@
 
 use anyhow::Result;
 use hubline_service::data_dir::DataDir;
-use hubline_service::progress::ProgressBar;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, Params, params_from_iter};
 
-use super::wreck::StreamRow;
-use super::{FORMAT, Position, Wreck};
+use super::{FORMAT, Position, StreamRow, Wreck, reader};
 
 /// A stand-in for lost events is read whole, like any chunk.
 const LOST_A_CHUNK: u64 = 10_000;
@@ -54,33 +52,52 @@ impl Merger {
         FORMAT.open(data).map(Self)
     }
 
+    /// Gives streams their places before any is poured.
+    pub fn line_up<'a>(&self, streams: impl IntoIterator<Item = &'a StreamRow>) -> Result<()> {
+        streams
+            .into_iter()
+            .try_for_each(|stream| add_stream(&self.0, stream).map(drop))
+    }
+
     /// Adds what `from` has. Its new streams come after those that are here, and keep their numbers if they can. With
     /// `only_the_tail`, what is here is taken to have no holes that it could fill.
     ///
     /// Returns whether every event went after those that were here, so that what was made from them still holds.
-    pub fn pour(&mut self, from: &Wreck, only_the_tail: bool, bar: &ProgressBar) -> Result<bool> {
+    pub fn pour(&mut self, from: &Wreck, only_the_tail: bool) -> Result<bool> {
         let into = self.0.transaction()?;
         let newest: Option<Position> =
             into.query_row("SELECT max(first) FROM chunk", [], |row| row.get(0))?;
         let mut is_in_order = true;
         for stream in &from.streams {
-            let number = add_stream(&into, stream)?;
-            let had = last_seq(&into, number)?;
-            let mut insert = into.prepare_cached(
-                "INSERT INTO chunk VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET count = ?2, records = ?4 WHERE ?2 > count",
+            let (number, pruned) = add_stream(&into, stream)?;
+            let had = last_seq(&into, number)?.max(pruned);
+            let mut insert =
+                into.prepare_cached("INSERT OR REPLACE INTO chunk VALUES (?1, ?2, ?3, ?4)")?;
+            from.chunks(
+                stream,
+                1 + if only_the_tail { had } else { pruned },
+                |chunk| {
+                    let first = Position::new(number, chunk.first.seq());
+                    is_in_order &= first.seq() <= had || Some(first) > newest;
+                    let known = if first.seq() <= had {
+                        reader::chunk_at(&into, first)?
+                    } else {
+                        None
+                    };
+                    if known.is_none_or(|known| {
+                        known.records != chunk.records
+                            && known.sound_events() < chunk.sound_events()
+                    }) {
+                        insert.execute((
+                            first,
+                            chunk.count,
+                            chunk.clock.as_micros() as u64,
+                            chunk.records,
+                        ))?;
+                    }
+                    Ok(())
+                },
             )?;
-            from.chunks(stream, if only_the_tail { had + 1 } else { 1 }, |chunk| {
-                let first = Position::new(number, chunk.first.seq());
-                is_in_order &= first.seq() <= had || Some(first) > newest;
-                bar.inc(chunk.count);
-                insert.execute((
-                    first,
-                    chunk.count,
-                    chunk.clock.as_micros() as u64,
-                    chunk.records,
-                ))?;
-                Ok(())
-            })?;
             let numbers = (stream.number, number);
             let stamps = "SELECT first + ((?2 - ?1) << 40), start_us, floor_us, uncertain FROM stamp WHERE first >> 40 = ?1";
             copy_rows(
@@ -89,6 +106,15 @@ impl Merger {
                 numbers,
                 &into,
                 "INSERT OR IGNORE INTO stamp VALUES (?1, ?2, ?3, ?4)",
+            )?;
+            let quiet =
+                "SELECT quiet_after + ((?2 - ?1) << 40) FROM journal WHERE quiet_after >> 40 = ?1";
+            copy_rows(
+                from,
+                quiet,
+                numbers,
+                &into,
+                "UPDATE journal SET quiet_after = max(quiet_after, ?1)",
             )?;
             let confirmations = "SELECT ?2, hour, confirmed FROM confirmation WHERE stream = ?1";
             copy_rows(
@@ -104,25 +130,24 @@ impl Merger {
         Ok(is_in_order)
     }
 
-    /// Fills each hole with stand-ins, so that the events after it can be sent. Returns how many of those the cloud lacks.
+    /// Fills each hole with stand-ins, so that the events after it can be sent. Returns how many events are lost
+    /// that the cloud lacks.
     pub fn close_holes(&mut self) -> Result<u64> {
         let into = self.0.transaction()?;
         into.execute_batch(
             "DELETE FROM chunk WHERE first IN (SELECT first FROM stream JOIN chunk ON first BETWEEN number << 40 AND (number << 40) + pruned)",
         )?;
-        let holes: Vec<(u64, u64, u64)> = into
+        let holes: Vec<(u64, u64)> = into
             .prepare(
-                "SELECT start, first, confirmed FROM (
-                     SELECT first, (number << 40) + confirmed AS confirmed,
+                "SELECT start, first FROM (
+                     SELECT first,
                             lag(first + count, 1, (number << 40) + pruned + 1) OVER (PARTITION BY number ORDER BY first) AS start
                      FROM stream JOIN chunk ON first BETWEEN number << 40 AND (number + 1) << 40)
                  WHERE start < first",
             )?
             .query_map([], |row| row.try_into())?
             .collect::<Result<_, _>>()?;
-        let mut lost = 0;
-        for (start, end, confirmed) in holes {
-            lost += end.saturating_sub(start.max(confirmed + 1));
+        for (start, end) in holes {
             for first in (start..end).step_by(LOST_A_CHUNK as usize) {
                 into.execute(
                     "INSERT INTO chunk VALUES (?1, ?2, 0, x'')",
@@ -130,13 +155,19 @@ impl Merger {
                 )?;
             }
         }
+        let unconfirmed = "SELECT chunk.* FROM stream JOIN chunk ON first BETWEEN number << 40 AND (number + 1) << 40
+                           WHERE first + count - 1 > (number << 40) + confirmed";
+        let mut lost = 0;
+        for chunk in into.prepare(unconfirmed)?.query_map([], reader::chunk)? {
+            lost += chunk.map(|chunk| chunk.count - chunk.sound_events())?;
+        }
         into.commit()?;
         Ok(lost)
     }
 }
 
-/// Returns its number here.
-fn add_stream(into: &Connection, stream: &StreamRow) -> Result<u32> {
+/// Returns its number here, and how far it is pruned.
+fn add_stream(into: &Connection, stream: &StreamRow) -> Result<(u32, u64)> {
     let StreamRow {
         number,
         id,
@@ -146,12 +177,12 @@ fn add_stream(into: &Connection, stream: &StreamRow) -> Result<u32> {
         pruned,
     } = stream;
     let update = "UPDATE stream SET acknowledged = max(acknowledged, ?2), confirmed = max(confirmed, ?3), pruned = max(pruned, ?4)
-                  WHERE id = ?1 RETURNING number";
-    let insert = "INSERT INTO stream SELECT max(?5, coalesce(max(number), 0) + 1), ?1, ?6, ?2, ?3, ?4 FROM stream RETURNING number";
+                  WHERE id = ?1 RETURNING number, pruned";
+    let insert = "INSERT INTO stream SELECT max(?5, coalesce(max(number), 0) + 1), ?1, ?6, ?2, ?3, ?4 FROM stream RETURNING number, pruned";
     Ok(
         match into
             .query_row(update, (id.0, acknowledged, confirmed, pruned), |row| {
-                row.get(0)
+                row.try_into()
             })
             .optional()?
         {
@@ -159,7 +190,7 @@ fn add_stream(into: &Connection, stream: &StreamRow) -> Result<u32> {
             None => into.query_row(
                 insert,
                 (id.0, acknowledged, confirmed, pruned, number, hub.as_str()),
-                |row| row.get(0),
+                |row| row.try_into(),
             )?,
         },
     )

@@ -14,6 +14,7 @@ mod queue;
 mod reader;
 mod retention;
 mod stamps;
+mod torn_log;
 mod wreck;
 mod writer;
 
@@ -21,13 +22,14 @@ use std::time::Duration;
 
 pub use answers::{Answered, Handheld, Ledger, save_station_answer};
 use hubline_service::sqlite::Format;
-use hubline_sync::Records;
+use hubline_sync::{Entry, LOST_RECORD, Records};
 pub use merge::Merger;
 pub use queue::{Journal, Rider, Tail};
-pub use reader::{Reader, Stream};
+pub use reader::{Reader, Stream, StreamRow};
 pub use retention::{prune_expired, save_progress};
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
 pub use stamps::Stamps;
+pub use torn_log::read_past_damage;
 pub use wreck::Wreck;
 pub use writer::{Writer, free_bytes, release_reserve_if_full, start};
 
@@ -38,8 +40,6 @@ pub const FORMAT: Format = Format {
 
 /// After a start, how long scanners have to reconnect and resend before the restored repeat windows begin to run.
 pub const RESEND_GRACE: Duration = Duration::from_secs(30);
-/// Takes the place of a record that damage has made unfindable. Its event type is none, so the cloud sets it aside.
-const LOST_RECORD: &[u8] = &[2, 0x08, 0];
 const SEQ_BITS: u32 = 40;
 
 /// Where an event stands among all of this hub's: its stream's local number, then its seq.
@@ -93,6 +93,13 @@ pub struct Chunk {
 impl Chunk {
     pub fn last(&self) -> Position {
         Position(self.first.0 + self.count - 1)
+    }
+
+    /// Those of its events that can be read. SQLite does not notice damage inside a long row.
+    pub fn sound_events(&self) -> u64 {
+        self.records()
+            .filter(|(_, record)| Entry::decode(record).is_ok())
+            .count() as u64
     }
 
     /// Always `count` of them, so that damage to one chunk cannot shift or block the events after it.

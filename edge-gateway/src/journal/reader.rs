@@ -43,6 +43,45 @@ impl Stream {
     }
 }
 
+pub struct StreamRow {
+    pub number: u32,
+    pub id: StreamId,
+    pub hub: HubCode,
+    pub acknowledged: u64,
+    pub confirmed: u64,
+    pub pruned: u64,
+}
+
+/// Oldest first.
+pub(super) fn stream_rows(connection: &Connection) -> Result<Vec<StreamRow>> {
+    let mut select = connection.prepare_cached(
+        "SELECT number, id, hub, acknowledged, confirmed, pruned FROM stream ORDER BY number",
+    )?;
+    let rows = select.query_and_then([], |row| {
+        let (number, id, hub, acknowledged, confirmed, pruned) =
+            <(_, _, String, _, _, _)>::try_from(row)?;
+        Ok(StreamRow {
+            number,
+            id: StreamId(id),
+            hub: hub.parse()?,
+            acknowledged,
+            confirmed,
+            pruned,
+        })
+    })?;
+    rows.collect()
+}
+
+pub(super) fn chunk_at(
+    connection: &Connection,
+    first: Position,
+) -> rusqlite::Result<Option<Chunk>> {
+    connection
+        .prepare_cached("SELECT * FROM chunk WHERE first = ?1")?
+        .query_row([first], chunk)
+        .optional()
+}
+
 pub(super) fn chunk(row: &Row<'_>) -> rusqlite::Result<Chunk> {
     Ok(Chunk {
         first: row.get(0)?,
@@ -59,11 +98,8 @@ impl Reader {
 
     /// Oldest first.
     pub fn streams(&self) -> Result<Vec<Stream>> {
-        let mut select = self.0.prepare_cached(
-            "SELECT number, id, hub, acknowledged, confirmed, pruned FROM stream ORDER BY number",
-        )?;
-        let streams = select.query_and_then([], |row| {
-            let (number, pruned) = (row.get(0)?, row.get(5)?);
+        let streams = stream_rows(&self.0)?.into_iter().map(|row| {
+            let StreamRow { number, pruned, .. } = row;
             let last_chunk = self.chunk_before(Position::new(number + 1, 0))?;
             let last_chunk = last_chunk.filter(|chunk| chunk.first.stream_number() == number);
             let last_seq = last_chunk
@@ -80,18 +116,18 @@ impl Reader {
             });
             Ok(Stream {
                 number,
-                hub: row.get::<_, String>(2)?.parse()?,
+                hub: row.hub,
                 progress: Progress {
-                    stream: StreamId(row.get(1)?),
+                    stream: row.id,
                     last_seq,
                     // Events that were sent from memory may never have reached the disk.
-                    acknowledged: row.get::<_, u64>(3)?.clamp(pruned, last_seq),
-                    confirmed: row.get::<_, u64>(4)?.clamp(pruned, last_seq),
+                    acknowledged: row.acknowledged.clamp(pruned, last_seq),
+                    confirmed: row.confirmed.clamp(pruned, last_seq),
                     pruned,
                 },
                 end: last_chunk.is_some().then(|| end.unwrap_or_default()),
             })
-        })?;
+        });
         streams.collect()
     }
 
@@ -176,6 +212,7 @@ impl Reader {
             if after < position && position <= through {
                 match Entry::decode(record) {
                     Ok(entry) => visit(position, entry)?,
+                    Err(_) if record == hubline_sync::LOST_RECORD => {}
                     Err(cause) => {
                         tracing::warn!("journal: event {position:?} is unreadable: {cause}")
                     }

@@ -1,13 +1,13 @@
 //! Reads what can be read of a journal that may be damaged.
 
-use std::cell::Cell;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hubline_parcel::{HubCode, StreamId};
+use hubline_parcel::{StreamId, Timestamp};
+use hubline_sync::Entry;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 
-use super::{Chunk, Position, reader};
+use super::{Chunk, Position, StreamRow, reader};
 
 const CHUNKS_A_READ: usize = 1000;
 /// A chunk that claims to follow a wider gap is damage itself.
@@ -17,16 +17,6 @@ pub struct Wreck {
     pub(super) connection: Connection,
     /// Oldest first.
     pub streams: Vec<StreamRow>,
-    pub is_damaged: Cell<bool>,
-}
-
-pub struct StreamRow {
-    pub number: u32,
-    pub id: StreamId,
-    pub hub: HubCode,
-    pub acknowledged: u64,
-    pub confirmed: u64,
-    pub pruned: u64,
 }
 
 impl Wreck {
@@ -36,43 +26,38 @@ impl Wreck {
             let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
             // It makes SQLite read a file that is shorter than its header says.
             connection.pragma_update(None, "writable_schema", true)?;
-            let select = "SELECT number, id, hub, acknowledged, confirmed, pruned FROM stream ORDER BY number";
-            let streams: Result<_> = connection
-                .prepare(select)?
-                .query_and_then([], |row| {
-                    let (number, id, hub, acknowledged, confirmed, pruned) =
-                        <(_, _, String, _, _, _)>::try_from(row)?;
-                    Ok(StreamRow {
-                        number,
-                        id: StreamId(id),
-                        hub: hub.parse()?,
-                        acknowledged,
-                        confirmed,
-                        pruned,
-                    })
-                })?
-                .collect();
             anyhow::Ok(Self {
-                streams: streams?,
+                streams: reader::stream_rows(&connection)?,
                 connection,
-                is_damaged: false.into(),
             })
         };
-        open().with_context(|| format!("{}: its list of streams cannot be read", path.display()))
+        open()
+            .ok()
+            .context("the journal's first pages are destroyed, so none of its events can be told")
     }
 
     pub fn stream(&self, id: StreamId) -> Option<&StreamRow> {
         self.streams.iter().find(|stream| stream.id == id)
     }
 
-    /// How many events its chunk at `first` holds. One that stands in for lost events holds none.
-    pub fn events_at(&self, first: Position) -> u64 {
-        let select = self
-            .connection
-            .prepare_cached("SELECT count FROM chunk WHERE first = ?1 AND length(records) > 0");
-        select
-            .and_then(|mut select| select.query_row([first], |row| row.get(0)))
-            .unwrap_or(0)
+    pub fn chunk_at(&self, first: Position) -> Option<Chunk> {
+        reader::chunk_at(&self.connection, first).ok()?
+    }
+
+    /// By the gateway's own clock. `None` if the stream has no event that can be read.
+    pub fn began_at(&self, stream: &StreamRow) -> Option<Timestamp> {
+        let mut chunks = Vec::new();
+        self.read(
+            Position::new(stream.number, 0),
+            Position::new(stream.number + 1, 0),
+            &mut chunks,
+        )
+        .ok();
+        let first = chunks
+            .iter()
+            .flat_map(Chunk::records)
+            .find_map(|(_, record)| Entry::decode(record).ok())?;
+        Some(first.fact.recorded_at)
     }
 
     /// Visits each readable chunk of a stream that starts at `from` or later.
@@ -100,12 +85,9 @@ impl Wreck {
                     visit(chunk)?;
                 } else {
                     next = next.next().max(chunk.first.next().min(end));
-                    self.is_damaged
-                        .set(self.is_damaged.get() || !chunk.records.is_empty());
                 }
             }
             if read.is_err() {
-                self.is_damaged.set(true);
                 next = self.past_damage(next, end);
             }
             if is_last || next >= end {

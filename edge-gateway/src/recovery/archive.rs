@@ -5,9 +5,8 @@ use std::io::{self, BufReader, BufWriter, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hubline_parcel::{HubCode, Timestamp};
+use hubline_parcel::{HubCode, StreamId, Timestamp};
 use hubline_service::new_file::NewFile;
-use hubline_service::secret;
 use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
@@ -20,10 +19,11 @@ const FORMAT_VERSION: u32 = 1;
 pub struct About {
     kind: String,
     format: u32,
-    pub id: String,
     pub hub: HubCode,
     version: String,
     pub made_at: Timestamp,
+    /// The latest run that it has events of.
+    pub last_run: Option<StreamId>,
 }
 
 pub struct Archive {
@@ -56,10 +56,16 @@ pub fn open(path: &Path, kind: &str) -> Result<(About, Opened)> {
 }
 
 impl Archive {
-    /// It may replace an earlier one of the same kind and hub.
-    pub fn create(path: &Path, kind: &str, hub: &HubCode) -> Result<Self> {
+    /// It may replace an earlier one of the same kind and hub that it `supersedes`.
+    pub fn create(
+        path: &Path,
+        kind: &str,
+        hub: &HubCode,
+        last_run: Option<StreamId>,
+        supersedes: impl FnOnce(&About) -> bool,
+    ) -> Result<Self> {
         let new = NewFile::create(path, |path| {
-            open(path, kind).is_ok_and(|(about, _)| about.hub == *hub)
+            open(path, kind).is_ok_and(|(about, _)| about.hub == *hub && supersedes(&about))
         })?;
         let mut archive = Self {
             zip: ZipWriter::new(BufWriter::new(new.file().try_clone()?)),
@@ -68,10 +74,10 @@ impl Archive {
         let about = About {
             kind: kind.into(),
             format: FORMAT_VERSION,
-            id: hex::encode(secret::random::<8>()),
             hub: hub.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             made_at: hubline_service::now(),
+            last_run,
         };
         archive.add(ABOUT_FILE, &serde_json::to_vec_pretty(&about)?[..])?;
         Ok(archive)

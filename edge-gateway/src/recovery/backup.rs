@@ -1,19 +1,23 @@
 //! One file with all that a spare needs.
 
-use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use hubline_service::new_file::scratch_beside;
 use hubline_service::output::Told;
 use hubline_service::progress::{self, HumanBytes, ProgressBar};
 use hubline_service::told;
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags};
 
-use super::{Archive, CREDENTIALS};
+use super::archive::About;
+use super::{Archive, CREDENTIALS, swap, verify};
 use crate::Config;
 use crate::daemon::{FORMATS, open_data_dir};
 use crate::floor::yield_to_the_belt;
+use crate::journal::Reader;
+use crate::replica::Replica;
+use crate::uplink::ENROLMENT_FILE;
 
 pub const KIND: &str = "backup";
 pub const CONFIG_FILE: &str = "hub.toml";
@@ -21,11 +25,31 @@ const PAGES_A_STEP: i32 = 1024;
 
 pub fn back_up(config: &Config, path: &Path) -> Result<Told> {
     yield_to_the_belt();
-    let (data, mut archive) = (
-        open_data_dir(config)?,
-        Archive::create(path, KIND, &config.hub)?,
+    let data = open_data_dir(config)?;
+    ensure!(
+        !swap::is_waiting(&data),
+        "a restore is waiting for the gateway to start; start it first"
     );
-    archive.add(CONFIG_FILE, File::open(&config.path)?)?;
+    let streams = Reader::open(&data)?
+        .streams()
+        .context("no backup was made")?;
+    let runs = Vec::from_iter(
+        streams
+            .iter()
+            .map(|stream| stream.progress)
+            .filter(|run| run.last_seq > 0)
+            .map(|run| run.stream),
+    );
+    // A spare that has yet to restore it must not write over it.
+    let is_set_up =
+        data.join(ENROLMENT_FILE).exists() || Replica::open(&data)?.current_at()?.is_some();
+    let supersedes = |earlier: &About| {
+        earlier
+            .last_run
+            .map_or(is_set_up, |run| runs.contains(&run))
+    };
+    let mut archive = Archive::create(path, KIND, &config.hub, runs.last().copied(), supersedes)?;
+    archive.add(CONFIG_FILE, config.source.text.as_bytes())?;
     for name in CREDENTIALS {
         if let Some(text) = data.read(name)? {
             archive.add(name, text.as_bytes())?;
@@ -38,15 +62,11 @@ pub fn back_up(config: &Config, path: &Path) -> Result<Told> {
         let (name, source) = (format.file_name, data.join(format.file_name));
         let checking = progress::spinner(&format!("Checking {name}"));
         // Or it would replace the last good backup.
-        format
-            .verify(&data)
-            .context("no backup was made; see `hubline gateway doctor`")?;
+        verify(format, &data).context("no backup was made; see `hubline gateway doctor`")?;
         drop(checking);
         let bar = progress::bar(&format!("Copying {name}"), 2 * source.metadata()?.len());
         // Beside the backup, since the gateway's own disk may be nearly full.
-        let copy = tempfile::Builder::new()
-            .prefix(".hubline-")
-            .tempfile_in(path.with_file_name("."))?;
+        let copy = scratch_beside(path, ".copy")?;
         snapshot(&source, copy.path(), &bar)
             .with_context(|| format!("cannot copy {name} to beside {}", path.display()))?;
         archive.add(name, bar.wrap_read(copy.reopen()?))?;
@@ -54,7 +74,7 @@ pub fn back_up(config: &Config, path: &Path) -> Result<Told> {
     let (bytes, file) = (archive.finish()?, path.display().to_string());
     Ok(told!(
         { "file": file, "bytes": bytes },
-        "Backed up {} to {file} ({}). It holds the hub's credential; keep it safe, and off this disk.",
+        "Backed up {} to {file} ({}). Keep it off this disk, and as safe as a password.",
         config.hub,
         HumanBytes(bytes)
     ))

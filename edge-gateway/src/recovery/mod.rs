@@ -6,15 +6,21 @@
 
 mod archive;
 mod backup;
+mod dead_disk;
 mod export;
+mod journals;
+mod report;
 mod restore;
+mod soundness;
 mod stage;
 mod swap;
 
 pub use archive::Archive;
 pub use backup::back_up;
-pub use export::export;
+pub use export::{Reach, export};
 pub use restore::{restore, salvage, salvage_to_file};
+pub use soundness::verify;
+pub use stage::Stage;
 pub use swap::{finish, is_waiting};
 
 use crate::uplink::ENROLMENT_FILE;

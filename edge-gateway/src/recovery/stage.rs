@@ -1,42 +1,31 @@
 //! Works out what a gateway should take from a copy of another's data folder, and lays that ready.
 
-use anyhow::{Context, Result, bail, ensure};
-use hubline_parcel::HubCode;
-use hubline_service::data_dir::{DaemonLock, DataDir};
-use hubline_service::progress;
+use anyhow::{Context, Result, ensure};
+use hubline_parcel::{HubCode, Timestamp};
+use hubline_service::data_dir::{DaemonLock, DataDir, hand_back};
+use hubline_service::progress::{self, HumanBytes, ProgressBar};
 use hubline_service::sqlite::{Format, Newer};
-use serde::Serialize;
 
-use super::{CREDENTIALS, swap};
-use crate::daemon::FORMATS;
+use super::journals::{self, Fitting};
+use super::report::Taken;
+use super::{CREDENTIALS, swap, verify};
 use crate::insight::{alerts, tally};
-use crate::journal::{self, Merger, Position, Wreck};
-use crate::staff::{self, photos};
-use crate::{floor, replica};
+use crate::journal::{self, Merger, Wreck, free_bytes};
+use crate::replica::{self, Replica};
+use crate::staff::{self, Staff, photos};
+use crate::{daemon, floor};
 
 const FOLDER: &str = "unpacking";
-/// They name events by their places in one journal.
-const MADE_FROM_THE_JOURNAL: [Format; 3] = [floor::FORMAT, tally::FORMAT, alerts::FORMAT];
+const OUR: &str = "this gateway's own ";
 
 /// A folder inside the data folder, removed when this is dropped.
 pub struct Stage {
     /// A copy of the other gateway's files.
     pub theirs: DataDir,
+    pub taken: Taken,
     ready: DataDir,
     ours: DataDir,
     _lock: DaemonLock,
-}
-
-#[derive(Default, Serialize)]
-pub struct Taken {
-    /// Those that this gateway lacked.
-    pub events: u64,
-    /// Those that no copy has whole, and that the cloud had not confirmed.
-    pub lost_events: u64,
-    pub photos: usize,
-    pub files: Vec<&'static str>,
-    /// Of the other gateway's files, and of this one's own.
-    pub damaged: Vec<String>,
 }
 
 impl Drop for Stage {
@@ -45,24 +34,58 @@ impl Drop for Stage {
     }
 }
 
-fn is_sound(format: Format, data: &DataDir) -> Result<bool> {
-    match format.check(data).and_then(|()| format.verify(data)) {
-        Err(cause) if cause.is::<Newer>() => Err(cause),
-        checked => Ok(checked.is_ok()),
-    }
+/// The copies and the merged journal are both there for a while, and the belt must not run out of space.
+pub fn room_for(bytes: u64, folder: &DataDir, work: &str) -> Result<ProgressBar> {
+    let (needed, free) = (
+        2 * bytes + (64 << 20),
+        free_bytes(folder).unwrap_or(u64::MAX),
+    );
+    ensure!(
+        free >= needed,
+        "this needs {} of disk, and {} are free; make room",
+        HumanBytes(needed),
+        HumanBytes(free)
+    );
+    Ok(progress::bar(work, bytes))
 }
 
-/// When a replica last took anything in. Zero if it never has.
+/// When a replica last took parcels or a manifest in. Zero if it never has.
 fn last_filled(data: &DataDir) -> Result<i64> {
-    let select = "SELECT max(coalesce(current_us, parcels > 0), (SELECT coalesce(max(added_us), 0) FROM sort_plan),
-                             (SELECT coalesce(max(added_us), 0) FROM manifest)) FROM replica";
+    let select = "SELECT max(coalesce(current_us, parcels > 0), (SELECT coalesce(max(added_us), 0) FROM manifest)) FROM replica";
     Ok(replica::FORMAT
         .open(data)?
         .query_row(select, [], |row| row.get(0))?)
 }
 
+/// Puts the plan that is in use in `from` to use in `to`, if that has had no later one. Returns whether it did.
+fn pass_plan_on(from: &DataDir, to: &DataDir) -> Result<bool> {
+    let (from, mut to) = (Replica::open(from)?, Replica::open(to)?);
+    let latest = to
+        .plans()?
+        .iter()
+        .map(|plan| plan.added_at)
+        .max()
+        .unwrap_or(Timestamp::MIN);
+    let Some(plan) = from
+        .plans()?
+        .into_iter()
+        .find(|plan| plan.active && plan.added_at > latest)
+    else {
+        return Ok(false);
+    };
+    let rules = from.plan(plan.version)?.unwrap_or_default();
+    let is_the_same = to
+        .active_plan()?
+        .map(|version| to.plan(version))
+        .transpose()?
+        .flatten()
+        .as_ref()
+        == Some(&rules);
+    Ok(!is_the_same && to.add_plan(&plan.source, &rules, true).map(|_| true)?)
+}
+
 fn has_accounts(data: &DataDir) -> Result<bool> {
-    Ok(!staff::Staff::open(data)?.all()?.is_empty())
+    Ok(!Staff::open(data)?.all()?.is_empty())
 }
 
 impl Stage {
@@ -76,91 +99,134 @@ impl Stage {
             std::fs::remove_dir_all(folder.join(name)).ok();
             DataDir::create(&folder.join(name))
         });
+        // So that the gateway can clear it away if this command is killed.
+        hand_back(ours.path());
         Ok(Self {
             theirs: theirs?,
+            taken: Taken::default(),
             ready: ready?,
             ours: ours.clone(),
             _lock: lock,
         })
     }
 
-    /// With `overrules`, their replica and accounts replace ours even if ours are newer. If any file is to change, the
+    /// Removes what a killed command has left.
+    pub fn clear(ours: &DataDir) {
+        if ours.join(FOLDER).exists()
+            && DataDir::create(&ours.join(FOLDER)).is_ok_and(|folder| !folder.has_daemon())
+        {
+            Self::open(ours).ok();
+        }
+    }
+
+    fn check(&mut self, format: Format, whose: &str) -> Result<()> {
+        match verify(
+            format,
+            if whose == OUR {
+                &self.ours
+            } else {
+                &self.theirs
+            },
+        ) {
+            Err(cause) if cause.is::<Newer>() => return Err(cause),
+            Err(_) => self.taken.note_damage(
+                &format!("{whose}{}", format.file_name),
+                "parts of it make no sense",
+            ),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    fn is_usable(&self, format: Format) -> bool {
+        self.theirs.join(format.file_name).exists()
+            && !self.taken.damaged.contains_key(format.file_name)
+    }
+
+    fn is_ours_broken(&self, format: Format) -> bool {
+        self.taken
+            .damaged
+            .contains_key(&format!("{OUR}{}", format.file_name))
+    }
+
+    /// With `rolls_back`, their replica and accounts replace ours even if ours are newer. If any file is to change, the
     /// stage is left for [`swap::finish`], which notes `id` when it is done.
-    pub fn prepare(self, hub: &HubCode, id: &str, overrules: bool) -> Result<Taken> {
-        let (mut taken, checking) = (Taken::default(), progress::spinner("Checking the files"));
-        let (mut usable, mut broken) = (Vec::new(), Vec::new());
-        for format in FORMATS {
-            let name = format.file_name;
-            if !is_sound(format, &self.theirs)? {
-                taken.damaged.push(name.into());
-            } else if self.theirs.join(name).exists() {
-                usable.push(name);
-            }
-            if !is_sound(format, &self.ours)? {
-                taken.damaged.push(format!("this gateway's own {name}"));
-                broken.push(name);
+    pub fn prepare(mut self, hub: &HubCode, id: &str, rolls_back: bool) -> Result<Taken> {
+        let checking = progress::spinner("Checking the files");
+        daemon::FORMATS.into_iter().try_for_each(|format| {
+            self.check(format, "")
+                .and_then(|()| self.check(format, OUR))
+        })?;
+        drop(checking);
+
+        let (folders, is_broken) = (
+            [&self.theirs, &self.ours, &self.ready],
+            self.is_ours_broken(journal::FORMAT),
+        );
+        let fitting = journals::merge(folders, hub, is_broken, &mut self.taken)
+            .context("nothing was taken")?;
+        for format in [floor::FORMAT, tally::FORMAT, alerts::FORMAT] {
+            if fitting != Fitting::Ours || self.is_ours_broken(format) {
+                self.take(format, fitting != Fitting::Neither)?;
             }
         }
-        drop(checking);
-        let (is_usable, is_broken) = (
-            |format: Format| usable.contains(&format.file_name),
-            |format: Format| broken.contains(&format.file_name),
-        );
-
-        let is_ours_the_base = self.merge_journals(hub, is_broken(journal::FORMAT), &mut taken)?;
-        for format in FORMATS
-            .into_iter()
-            .filter(|format| format.file_name != journal::FORMAT.file_name)
+        self.choose_replica(rolls_back)?;
+        let has_better_accounts = || {
+            anyhow::Ok(has_accounts(&self.theirs)? && (rolls_back || !has_accounts(&self.ours)?))
+        };
+        if self.is_ours_broken(staff::FORMAT)
+            || (self.is_usable(staff::FORMAT) && has_better_accounts()?)
         {
-            let name = format.file_name;
-            let is_wanted = match () {
-                () if is_broken(format) => true,
-                () if MADE_FROM_THE_JOURNAL
-                    .iter()
-                    .any(|made| made.file_name == name) =>
-                {
-                    !is_ours_the_base
-                }
-                () if !is_usable(format) => false,
-                () if name == replica::FORMAT.file_name => {
-                    overrules || last_filled(&self.theirs)? > last_filled(&self.ours)?
-                }
-                () if name == staff::FORMAT.file_name => {
-                    has_accounts(&self.theirs)? && (overrules || !has_accounts(&self.ours)?)
-                }
-                () => {
-                    taken.photos = photos::Photos::open(&self.ours)?.add_from(&self.theirs)?;
-                    false
-                }
-            };
-            if is_wanted && !self.ready.join(name).exists() {
-                self.take(format, is_usable(format))?;
-            }
+            self.take(staff::FORMAT, true)?;
+        }
+        if self.is_ours_broken(photos::FORMAT) {
+            self.take(photos::FORMAT, true)?;
+        } else if self.is_usable(photos::FORMAT) {
+            self.taken.photos = photos::Photos::open(&self.ours)?.add_from(&self.theirs)?;
         }
         for name in CREDENTIALS
             .into_iter()
             .filter(|name| !self.ours.join(name).exists())
         {
-            if let Ok(Some(text)) = self.theirs.read(name) {
-                self.ready.write(name, &text)?;
+            match self.theirs.read(name) {
+                Ok(None) => {}
+                Ok(Some(text)) if !text.is_empty() && !text.contains('\0') => {
+                    self.ready.write(name, &text)?
+                }
+                _ => self.taken.note_damage(name, "it is no text"),
             }
         }
-        taken.files = swap::files()
+        self.taken.files = swap::files()
             .filter(|name| self.ready.join(name).exists())
             .collect();
-        if !taken.files.is_empty() {
+        if !self.taken.files.is_empty() {
             swap::hand_over(&self.ready, &self.ours, id)?;
         }
-        Ok(taken)
+        Ok(std::mem::take(&mut self.taken))
     }
 
-    /// An empty one stands in for one that is not usable.
-    fn take(&self, format: Format, is_usable: bool) -> Result<()> {
-        if is_usable {
+    fn choose_replica(&mut self, rolls_back: bool) -> Result<()> {
+        let format = replica::FORMAT;
+        if self.is_ours_broken(format) || (rolls_back && self.is_usable(format)) {
+            return self.take(format, true);
+        }
+        if self.is_usable(format) {
+            let (theirs, ours) = (last_filled(&self.theirs)?, last_filled(&self.ours)?);
+            self.taken.replica_kept = ours > theirs && theirs > 0;
+            if theirs > ours {
+                self.taken.sort_plan = pass_plan_on(&self.ours, &self.theirs)?;
+                return self.take(format, true);
+            }
+            self.taken.sort_plan = pass_plan_on(&self.theirs, &self.ours)?;
+        }
+        Ok(())
+    }
+
+    /// An empty one stands in for one that does not fit, or is not usable.
+    fn take(&self, format: Format, fits: bool) -> Result<()> {
+        if fits && self.is_usable(format) {
             // Closing it moves its write-ahead log into it.
-            format
-                .open(&self.theirs)?
-                .pragma_update(None, "wal_checkpoint", "TRUNCATE")?;
+            format.open(&self.theirs)?;
             std::fs::rename(
                 self.theirs.join(format.file_name),
                 self.ready.join(format.file_name),
@@ -169,137 +235,16 @@ impl Stage {
         format.open(&self.ready).map(drop)
     }
 
-    /// Returns whether our events keep their places.
-    fn merge_journals(
-        &self,
-        hub: &HubCode,
-        is_ours_broken: bool,
-        taken: &mut Taken,
-    ) -> Result<bool> {
-        let [their_path, our_path] =
-            [&self.theirs, &self.ours].map(|data| data.join(journal::FORMAT.file_name));
-        let theirs = their_path
-            .exists()
-            .then(|| Wreck::open(&their_path))
-            .transpose();
-        let theirs = theirs.ok().context(
-            "its journal is too damaged to say which events it holds, so nothing was taken",
-        )?;
-        let ours = match Wreck::open(&our_path) {
-            Err(_) if is_ours_broken || !our_path.exists() => None,
-            opened => Some(opened?),
-        };
-        for stream in theirs.iter().chain(&ours).flat_map(|wreck| &wreck.streams) {
-            ensure!(
-                stream.hub == *hub,
-                "it holds the events of {}, but the configuration says {hub}",
-                stream.hub
-            );
-        }
-        let comparison = theirs
-            .as_ref()
-            .map(|theirs| compare(theirs, ours.as_ref()))
-            .transpose()?
-            .unwrap_or_default();
-        taken.events = comparison.lacked;
-        if comparison.lacked == 0
-            && !is_ours_broken
-            && !(comparison.knows_more && ours.as_ref().is_none_or(|ours| ours.streams.is_empty()))
-        {
-            return Ok(true);
-        }
-        let is_ours_the_base = comparison.we_have_moved_on || theirs.is_none();
-        if is_ours_the_base && comparison.has_strange_events {
-            bail!(
-                "this gateway has worked for over a week since, so those events have no place in its journal; send them to \
-                 the cloud with `hubline gateway salvage FOLDER --to FILE`"
-            );
-        }
-        let (mut merger, bar) = (
-            Merger::open(&self.ready)?,
-            progress::spinner("Merging the journals"),
-        );
-        let mut is_in_order = true;
-        for wreck in if is_ours_the_base {
-            [&ours, &theirs]
-        } else {
-            [&theirs, &ours]
-        }
-        .into_iter()
-        .flatten()
-        {
-            is_in_order &= merger.pour(wreck, false, &bar)?;
-        }
-        taken.lost_events = merger.close_holes()?;
-        if ours.is_some() {
-            swap::ask_for_our_tail(&self.ready)?;
-        }
-        if !is_in_order {
-            [floor::FORMAT, tally::FORMAT]
-                .into_iter()
-                .try_for_each(|format| self.take(format, false))?;
-        }
-        Ok(is_ours_the_base)
-    }
-
-    /// A whole journal of what can be read of theirs, and how many events it has lost.
-    pub fn mend_theirs(&self) -> Result<(&DataDir, Taken)> {
-        let name = journal::FORMAT.file_name;
-        let damaged =
-            Vec::from_iter((!is_sound(journal::FORMAT, &self.theirs)?).then(|| name.into()));
+    /// A whole journal of what can be read of theirs.
+    pub fn mend_theirs(&mut self) -> Result<DataDir> {
+        let _reading = progress::spinner("Reading the journal");
+        self.check(journal::FORMAT, "")?;
         let mut merger = Merger::open(&self.ready)?;
         merger.pour(
-            &Wreck::open(&self.theirs.join(name))?,
+            &Wreck::open(&self.theirs.join(journal::FORMAT.file_name))?,
             false,
-            &progress::spinner("Reading the journal"),
         )?;
-        Ok((
-            &self.ready,
-            Taken {
-                lost_events: merger.close_holes()?,
-                damaged,
-                ..Taken::default()
-            },
-        ))
+        self.taken.lost_events = merger.close_holes()?;
+        Ok(self.ready.clone())
     }
-}
-
-#[derive(Default)]
-struct Comparison {
-    lacked: u64,
-    /// They know of streams that we do not.
-    knows_more: bool,
-    has_strange_events: bool,
-    /// We have pruned events that they never had, so their checkpoint could not catch up.
-    we_have_moved_on: bool,
-}
-
-fn compare(theirs: &Wreck, ours: Option<&Wreck>) -> Result<Comparison> {
-    let (mut found, _comparing) = (
-        Comparison::default(),
-        progress::spinner("Comparing the journals"),
-    );
-    for stream in &theirs.streams {
-        let (own, mut last_seq) = (
-            ours.and_then(|ours| Some((ours, ours.stream(stream.id)?))),
-            stream.pruned,
-        );
-        theirs.chunks(stream, 1, |chunk| {
-            last_seq = chunk.last().seq();
-            let had = match own {
-                Some((_, own)) if last_seq <= own.pruned => chunk.count,
-                Some((ours, own)) => ours.events_at(Position::new(own.number, chunk.first.seq())),
-                None => 0,
-            };
-            found.lacked += chunk.count.saturating_sub(had);
-            Ok(())
-        })?;
-        found.knows_more |= own.is_none();
-        found.has_strange_events |= own.is_none() && last_seq > stream.pruned;
-        found.we_have_moved_on |= own.is_some_and(|(_, own)| own.pruned > last_seq);
-    }
-    let mut our_streams = ours.into_iter().flat_map(|ours| &ours.streams);
-    found.we_have_moved_on |=
-        our_streams.any(|own| own.pruned > 0 && theirs.stream(own.id).is_none());
-    Ok(found)
 }

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use hubline_service::data_dir::{DaemonLock, DataDir};
-use hubline_service::progress::ProgressBar;
 
 use super::CREDENTIALS;
 use crate::daemon::FORMATS;
@@ -17,7 +16,8 @@ const INCOMING: &str = "incoming";
 const ID_FILE: &str = "id";
 /// While it is there, the journal that comes in lacks our latest events, and nothing has been moved.
 const NEEDS_TAIL_FILE: &str = "needs-tail";
-/// The id of each restore and salvage that was done, a line each.
+const WITHDRAWN: &str = "withdrawn";
+/// The id of the last restore or salvage that was done.
 const DONE_FILE: &str = "restored";
 
 pub fn files() -> impl Iterator<Item = &'static str> {
@@ -32,9 +32,7 @@ pub fn is_waiting(data: &DataDir) -> bool {
 }
 
 pub fn is_done(data: &DataDir, id: &str) -> Result<bool> {
-    Ok(data
-        .read(DONE_FILE)?
-        .is_some_and(|ids| ids.lines().any(|done| done == id)))
+    Ok(data.read(DONE_FILE)?.is_some_and(|done| done == id))
 }
 
 /// Where the files that were replaced are kept.
@@ -60,14 +58,16 @@ pub fn hand_over(ready: &DataDir, data: &DataDir, id: &str) -> Result<()> {
     sync(data.path())
 }
 
-/// Takes back what is waiting, unless its swap has begun.
+/// Takes back what is waiting. Its swap must not have begun. It works on a full disk.
 pub fn withdraw(data: &DataDir) -> Result<()> {
-    let gone = tempfile::tempdir_in(data.path())?;
-    Ok(std::fs::rename(data.join(INCOMING), gone.path())?)
+    std::fs::remove_dir_all(data.join(WITHDRAWN)).ok();
+    std::fs::rename(data.join(INCOMING), data.join(WITHDRAWN))?;
+    Ok(std::fs::remove_dir_all(data.join(WITHDRAWN))?)
 }
 
 /// Nothing in this process may have the databases open.
 pub fn finish(data: &DataDir, _lock: &DaemonLock) -> Result<()> {
+    journal::release_reserve_if_full(data);
     if !is_waiting(data) {
         return Ok(());
     }
@@ -84,12 +84,7 @@ pub fn finish(data: &DataDir, _lock: &DaemonLock) -> Result<()> {
     let swap = || {
         if let Some(id) = incoming.read(ID_FILE)? {
             move_in(data, &incoming, &id)?;
-            if !is_done(data, &id)? {
-                data.write(
-                    DONE_FILE,
-                    &(data.read(DONE_FILE)?.unwrap_or_default() + &id + "\n"),
-                )?;
-            }
+            data.write(DONE_FILE, &id)?;
         }
         std::fs::remove_dir_all(incoming.path())?;
         sync(data.path())
@@ -103,10 +98,11 @@ pub fn finish(data: &DataDir, _lock: &DaemonLock) -> Result<()> {
 }
 
 fn add_our_tail(data: &DataDir, incoming: &DataDir) -> Result<()> {
-    let ours = Wreck::open(&data.join(journal::FORMAT.file_name))?;
-    Merger::open(incoming)?
-        .pour(&ours, true, &ProgressBar::hidden())
-        .map(drop)
+    let ours = data.join(journal::FORMAT.file_name);
+    if ours.exists() {
+        Merger::open(incoming)?.pour(&Wreck::open(&ours)?, true)?;
+    }
+    Ok(())
 }
 
 fn move_in(data: &DataDir, incoming: &DataDir, id: &str) -> Result<()> {
@@ -121,12 +117,12 @@ fn move_in(data: &DataDir, incoming: &DataDir, id: &str) -> Result<()> {
         }
         sync(replaced.path())?;
         sync(data.path())?;
-        let log = incoming.join(&format!("{name}-wal"));
-        if log.exists() {
-            rusqlite::Connection::open(incoming.join(name))?.pragma_update(
-                None,
-                "wal_checkpoint",
-                "TRUNCATE",
+        // A crash may have left the journal that comes in with a log, which closing it takes in.
+        if incoming.join(&format!("{name}-wal")).exists() {
+            rusqlite::Connection::open(incoming.join(name))?.query_row(
+                "SELECT count(*) FROM sqlite_schema",
+                [],
+                |_| Ok(()),
             )?;
         }
         std::fs::rename(incoming.join(name), data.join(name))?;

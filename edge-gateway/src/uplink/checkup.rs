@@ -118,7 +118,9 @@ async fn shake_hands(
 
 async fn exchange(data: &DataDir, hub: &HubCode, url: &Url) -> Result<(i64, String)> {
     let (cloud, started) = (enrolment::connect(data, hub, url)?, Instant::now());
-    let answer: UpAnswer = cloud.post(UP_PATH, &Up::default(), STEP_WITHIN).await?;
+    let asking = cloud.post(UP_PATH, &Up::default(), STEP_WITHIN).await;
+    let answer: UpAnswer = asking
+        .map_err(|cause| anyhow!("{cause:#}; or else url is not that of this hub's cloud"))?;
     let measurement = Measurement {
         sent: Duration::ZERO,
         received: started.elapsed(),

@@ -37,7 +37,7 @@ const MAX_CONNECTIONS: usize = 32;
 /// A refresh after a large import takes some seconds.
 const TIMEOUT: Duration = Duration::from_mins(2);
 /// Longer than a start with millions of parcels.
-const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Serialize, Deserialize)]
 struct Address {
@@ -194,7 +194,7 @@ pub async fn call<T: DeserializeOwned>(
     tokio::time::timeout(patience, answer)
         .await
         .ok()
-        .context("the running gateway does not answer; see its log")?
+        .context("the gateway does not answer; it is starting, or it hangs. See its log, and if it stays so, restart it")?
 }
 
 /// For an answer that goes on and on. `None` if no daemon is running.

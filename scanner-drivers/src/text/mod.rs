@@ -51,6 +51,9 @@ const POLL_WHEN_IDLE: Duration = Duration::from_secs(10);
 /// No frame takes this long, even at 1,200 baud.
 const FRAME_ENDS_WITHIN: Duration = Duration::from_secs(10);
 
+/// Of silence.
+const SERIAL_FRAME_ENDS_WITHIN: Duration = Duration::from_secs(3);
+
 /// What a framer found.
 #[derive(Clone, Copy)]
 enum Piece<'a> {
@@ -76,6 +79,7 @@ struct Reader {
     trigger_on_at: Option<Instant>,
     trigger_off_at: Option<Instant>,
     frame_ends_by: Option<Instant>,
+    half_frame_stale_at: Option<Instant>,
     heartbeat_at: Option<Instant>,
 }
 
@@ -93,6 +97,7 @@ impl Text {
                 trigger_on_at: None,
                 trigger_off_at: None,
                 frame_ends_by: None,
+                half_frame_stale_at: None,
                 heartbeat_at: None,
             },
         }
@@ -316,6 +321,8 @@ impl Codec for Text {
                 .frame_ends_by
                 .get_or_insert(now.instant + FRAME_ENDS_WITHIN);
         }
+        let is_half = self.reader.settings.is_serial && self.framer.is_mid_frame();
+        self.reader.half_frame_stale_at = is_half.then_some(now.instant + SERIAL_FRAME_ENDS_WITHIN);
         if self.framer.is_binary() && !std::mem::replace(&mut self.reader.binary, true) {
             self.reader.greet(now, host);
         }
@@ -345,6 +352,7 @@ impl Codec for Text {
             reader.trigger_on_at,
             reader.trigger_off_at,
             reader.frame_ends_by,
+            reader.half_frame_stale_at,
             reader.heartbeat_at,
         ])
     }
@@ -357,6 +365,12 @@ impl Codec for Text {
             host.notice(Notice::Fault(
                 "bytes arrive, but no frame ends; check header, terminator and baud rate".into(),
             ));
+        }
+        // Or it would be glued to the next scan.
+        if is_due(&mut reader.half_frame_stale_at, now) && self.framer.is_mid_frame() {
+            self.framer.forget_half_frame();
+            reader.frame_ends_by = None;
+            host.notice(Notice::Damaged(Damage::Noise));
         }
         if is_due(&mut reader.heartbeat_at, now) {
             reader.beat(now, host);

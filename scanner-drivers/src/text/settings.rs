@@ -9,6 +9,8 @@ pub struct Settings {
     /// Whose answers to commands come between the results.
     pub preset: Option<Preset>,
     pub telnet: bool,
+    /// Nothing on a serial line holds bytes back, so half a frame that waits is given up.
+    pub is_serial: bool,
     /// Between the codes of one frame.
     pub separator: Option<Vec<u8>>,
     /// Beside `NoRead`, which is always known.

@@ -150,9 +150,9 @@ impl PluggedSerial {
                 SerialPortType::UsbPort(usb) => {
                     let words =
                         Vec::from_iter(usb.manufacturer.into_iter().chain(usb.product)).join(" ");
-                    format!("{words} (USB {:04x}:{:04x})", usb.vid, usb.pid)
+                    format!("{words}, USB {:04x}:{:04x}", usb.vid, usb.pid)
                 }
-                _ => "a serial port".into(),
+                _ => "built in".into(),
             };
             Some(Self {
                 path: lasting.cloned().unwrap_or(node),

@@ -14,11 +14,13 @@ use hubline_service::progress::HumanBytes;
 use rustix::fs::Access;
 
 use super::Grade;
-use crate::Config;
+use hubline_service::sqlite::Newer;
+
 use crate::daemon::FORMATS;
 use crate::floor::yield_to_the_belt;
 use crate::insight::{Status, alerts};
 use crate::journal::free_bytes;
+use crate::{Config, recovery};
 
 type Found = Result<(Grade, String)>;
 
@@ -71,11 +73,11 @@ pub fn permissions(config: &Config, data: &DataDir) -> Found {
             Grade::Warning,
             format!("any user can look into {shown}; run `chmod o= {shown}`"),
         ),
-        () if has_password && config.path.metadata()?.mode() & 0o004 != 0 => (
+        () if has_password && config.source.path.metadata()?.mode() & 0o004 != 0 => (
             Grade::Warning,
             format!(
                 "any user can read the logins in {0}; run `chmod o= {0}`",
-                config.path.display()
+                config.source.path.display()
             ),
         ),
         () => (
@@ -170,14 +172,8 @@ fn databases(data: &DataDir) -> Found {
         .into_iter()
         .filter(|format| data.join(format.file_name).exists())
     {
-        format.check(data).or_else(|cause| {
-            if cause.is::<hubline_service::sqlite::Newer>() {
-                Err(cause)
-            } else {
-                Ok(())
-            }
-        })?;
-        if let Err(cause) = format.verify(data) {
+        if let Err(cause) = recovery::verify(format, data) {
+            ensure!(!cause.is::<Newer>(), cause);
             bail!(
                 "{cause:#}; `hubline gateway restore` a backup, or stop the gateway and `hubline gateway salvage {}`",
                 data.path().display()
@@ -215,9 +211,13 @@ pub fn clock(config: &Config, offset_ms: Option<i64>) -> (Grade, String) {
         None if alerts::is_before_any_true_time(now) => {
             (Grade::Failed, format!("it says {now}; {remedy}"))
         }
+        None if config.cloud.is_some() => (
+            Grade::Warning,
+            format!("it says {now}, and could not be compared with the cloud's"),
+        ),
         None => (
             Grade::Ok,
-            format!("it says {now}, and no cloud was reached to compare"),
+            format!("it says {now}, and there is no cloud to compare it with"),
         ),
     }
 }

@@ -136,16 +136,26 @@ impl Doctor {
 
     pub async fn examine(&self, path: &Path) -> Report {
         let _checking = progress::spinner("Checking");
-        let checks = match Config::load(path) {
-            Err(cause) => vec![Check::of("configuration", Err(cause))],
-            Ok(config) => match DataDir::create(&config.data_dir) {
+        let (config, mistake) = match Config::load(path) {
+            Ok(config) => (Some(config), None),
+            Err(mistake) => (super::of_daemon(path).await, Some(mistake)),
+        };
+        let mut checks = match &config {
+            None => Vec::new(),
+            Some(config) => match DataDir::create(&config.data_dir) {
                 Err(cause) => vec![
-                    configuration(&config, None),
+                    configuration(config, None),
                     Check::of("permissions", Err(cause)),
                 ],
-                Ok(data) => self.examine_all(&config, &data).await,
+                Ok(data) => self.examine_all(config, &data).await,
             },
         };
+        if let Some(mistake) = mistake {
+            checks.splice(
+                ..checks.len().min(1),
+                [Check::of("configuration", Err(mistake))],
+            );
+        }
         Report {
             ok: checks.iter().all(|check| check.result != Grade::Failed),
             checks,
@@ -221,7 +231,7 @@ impl Doctor {
 }
 
 fn configuration(config: &Config, running: Option<&Status>) -> Check {
-    let file = config.path.display();
+    let file = config.source.path.display();
     let found = config.check_files().map(|()| match running {
         Some(Status {
             reload_trouble: Some(refusal),

@@ -10,6 +10,9 @@ use hubline_parcel::Verdict;
 use hubline_service::data_dir::DataDir;
 use hubline_service::output::brief;
 
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
+
 use super::{Check, Grade};
 use crate::belt::Lane;
 use crate::cli::tap::eavesdrop;
@@ -19,6 +22,7 @@ use crate::{Config, Scanner};
 const IDLE_AFTER: Duration = Duration::from_mins(1);
 /// Fewer would make a warning of bad luck.
 const SCANS_FOR_A_RATE: u64 = 20;
+const NO_READS_IN_A_ROW: u64 = 3;
 
 fn check(id: &str, result: Grade, found: &Diagnosis) -> Check {
     Check {
@@ -78,6 +82,12 @@ fn judge(config: &Config, seen: &ScannerStatus, reader: u32) -> Check {
                 ),
             )
         }
+        None if is_busy && seen.no_reads_in_a_row >= scans.clamp(1, NO_READS_IN_A_ROW) => warn(
+            Cause::Other,
+            format!(
+                "its last scans named no parcel; `hubline gateway tap {id}` shows what it sends, with any prefix or suffix"
+            ),
+        ),
         None if is_busy => Check::new(
             &format!("scanner {id}"),
             (Grade::Ok, format!("{}; {last}", seen.endpoint)),
@@ -135,7 +145,10 @@ async fn try_one(config: &Config, data: &DataDir, scanner: &Scanner, wait: Durat
                 health: Arc::new(Health::new(id)),
                 counts: Default::default(),
             };
-            let mut listening = std::pin::pin!(eavesdrop(config, scanner, lane.health.clone()));
+            let mut listening = std::pin::pin!(
+                eavesdrop(config, scanner, lane.health.clone())
+                    .with_subscriber(NoSubscriber::default())
+            );
             tokio::time::timeout(wait.max(STUCK_AFTER * 3 / 2), &mut listening)
                 .await
                 .ok();
