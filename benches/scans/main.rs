@@ -1,7 +1,8 @@
-//! Scans validated, fsynced and answered: as text beside Redis, and by MQTT beside Mosquitto; and the pages over a
-//! large journal. `docs/performance.md` has the method.
+//! Scans validated, fsynced and answered: as text beside Redis, and by MQTT beside Mosquitto; and the pages and
+//! commands over a large journal. `docs/performance.md` has the method.
 
 mod client;
+mod commands;
 mod pages;
 
 use std::net::{TcpListener, TcpStream};
@@ -235,6 +236,9 @@ fn main() -> Result<()> {
     })?;
     if is_chosen("pages") {
         pages::time(&passes, &start_gateway(inputs.path(), Protocol::Text)?)?;
+    }
+    if is_chosen("commands") {
+        commands::time(&passes, &start_gateway(inputs.path(), Protocol::Text)?)?;
     }
     Ok(())
 }

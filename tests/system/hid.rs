@@ -133,7 +133,7 @@ fn a_scanner_is_listed_with_its_table_and_a_wrong_layout_or_permission_is_diagno
         .to_owned();
     hub.write("config.toml", &(hub.read("config.toml") + &table));
 
-    let diagnosis = |hub: &Hub| hub.doctor()["scanner scanner-1"].clone();
+    let diagnosis = |hub: &Hub| hub.doctor().pop_last().unwrap().1;
     let set_mode = |mode| {
         std::fs::set_permissions(
             "/dev/hidraw0",

@@ -44,11 +44,11 @@ fn committed_events(prefix: &str) -> Vec<Value> {
         assert!(ids.insert(event["event_id"].to_string()), "twice: {event}");
         assert_eq!(
             key,
-            if event["tracking_number"].is_null() {
-                &event["device_id"]
-            } else {
-                &event["tracking_number"]
-            }
+            ["tracking_number", "container", "device_id"]
+                .map(|name| &event[name])
+                .into_iter()
+                .find(|subject| !subject.is_null())
+                .unwrap()
         );
         let earlier = last_seqs.insert(
             format!("{partition} {}", event["stream"]),
