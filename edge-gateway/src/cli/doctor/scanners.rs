@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use hubline_drivers::transport::{Endpoint, check_port, dial};
 use hubline_drivers::{Cause, Diagnosis, Health, STUCK_AFTER};
-use hubline_parcel::Verdict;
 use hubline_service::data_dir::DataDir;
 use hubline_service::output::brief;
 
@@ -21,7 +20,6 @@ use crate::{Config, Scanner};
 
 const IDLE_AFTER: Duration = Duration::from_mins(1);
 /// Fewer would make a warning of bad luck.
-const SCANS_FOR_A_RATE: u64 = 20;
 const NO_READS_IN_A_ROW: u64 = 3;
 
 fn check(id: &str, result: Grade, found: &Diagnosis) -> Check {
@@ -46,7 +44,6 @@ fn judge(config: &Config, seen: &ScannerStatus, reader: u32) -> Check {
     let warn = |cause, advice: String| check(id, Grade::Warning, &Diagnosis::new(cause, advice));
     let (quiet_for, scans) = (seen.last_scan.map(|at| now.since(at)), seen.scans());
     let is_busy = quiet_for.is_some_and(|quiet| quiet < IDLE_AFTER);
-    let read_percent = 100 * (scans - seen.count(Verdict::NoRead)) / scans.max(1);
     let last = quiet_for.map_or("no scan has come".into(), |quiet| {
         format!("its last scan was {} ago", brief(quiet))
     });
@@ -71,17 +68,6 @@ fn judge(config: &Config, seen: &ScannerStatus, reader: u32) -> Check {
                 format!("{rival} has it open too, and takes its bytes; stop that"),
             ),
         ),
-        None if is_busy
-            && scans >= SCANS_FOR_A_RATE
-            && read_percent < config.alerts.min_read_percent.into() =>
-        {
-            warn(
-                Cause::Other,
-                format!(
-                    "only {read_percent}% of its scans name a parcel; `hubline gateway tap {id}` shows them"
-                ),
-            )
-        }
         None if is_busy && seen.no_reads_in_a_row >= scans.clamp(1, NO_READS_IN_A_ROW) => warn(
             Cause::Other,
             format!(
