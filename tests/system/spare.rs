@@ -357,6 +357,30 @@ fn the_runs_of_two_dead_gateways_are_put_in_the_order_of_time() {
 }
 
 #[test]
+fn a_gateway_that_takes_in_its_own_spare_keeps_the_state_of_what_it_scans_meanwhile() {
+    let (hub, spare, numbers) = (Hub::started("A", ""), Hub::new("A", ""), numbers(20_000));
+    let mut belt = hub.inbound();
+    belt.scan(&numbers[0]);
+    hub.order(&format!("backup {}", path(&hub, "backup.zip")));
+    spare.order(&format!("restore {}", path(&hub, "backup.zip")));
+    spare.order("container open BAG-1 --kind bag --to B");
+    let (mut salvage, mut answered) = (
+        hub.begin(&["salvage", &path(&spare, "data")], "out", "err"),
+        1,
+    );
+    while answered < numbers.len() && belt.scan_all(&numbers[answered..=answered], drop).len() == 1
+    {
+        answered += 1;
+    }
+    assert!(salvage.finish().success(), "{}", hub.read("err"));
+    assert_eq!(in_bag(&hub), 0);
+    assert_eq!(
+        hub.order(&format!("parcel {}", numbers[answered - 1]))["location"],
+        "A"
+    );
+}
+
+#[test]
 fn a_swap_that_a_crash_cut_short_is_completed_with_the_scans_made_since() {
     let (old, mut hub, numbers) = (Hub::new("A", ""), Hub::started("A", ""), numbers(2));
     old.order(&format!("scan arrive {}", numbers[0]));

@@ -1,6 +1,7 @@
 //! A file that a command makes for its user.
 
 use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,6 +11,40 @@ use tempfile::NamedTempFile;
 pub struct NewFile {
     draft: NamedTempFile,
     path: PathBuf,
+}
+
+/// A scan's fsync waits for whatever else the disk is flushing, so a large file is flushed a little at a time.
+pub const BYTES_A_FLUSH: usize = 2 << 20;
+
+pub struct Paced {
+    file: File,
+    unflushed: usize,
+}
+
+impl From<File> for Paced {
+    fn from(file: File) -> Self {
+        Self { file, unflushed: 0 }
+    }
+}
+
+impl Write for Paced {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unflushed >= BYTES_A_FLUSH {
+            self.file.sync_data()?;
+            self.unflushed = 0;
+        }
+        self.file.write(bytes).inspect(|len| self.unflushed += len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for Paced {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
 }
 
 /// Named as `path` is, with `suffix`, so that one which a killed command leaves is seen, and goes with the next try.
@@ -52,6 +87,10 @@ impl NewFile {
 
     pub fn file(&self) -> &File {
         self.draft.as_file()
+    }
+
+    pub fn writer(&self) -> io::Result<io::BufWriter<Paced>> {
+        Ok(io::BufWriter::new(self.file().try_clone()?.into()))
     }
 
     /// Returns its size.

@@ -11,7 +11,7 @@ use hubline_service::process::{Shutdown, Trouble};
 use hubline_sync::ReplicaRow;
 use tokio::sync::oneshot;
 
-use super::checkpoint::News;
+use super::catch_up::catch_up_a_step;
 use super::disk::Disk;
 use super::{Floor, Rush};
 use crate::journal::{Position, Reader, Stream};
@@ -20,7 +20,6 @@ const NICENESS: i32 = 10;
 const TICK: Duration = Duration::from_millis(250);
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(5);
 const TIDY_EVERY: Duration = Duration::from_hours(1);
-const EVENTS_A_CHECKPOINT: u64 = 100_000;
 /// Scans wait while this many parcels are swapped in.
 const ROWS_A_LOCK: usize = 256;
 
@@ -175,16 +174,13 @@ impl Keeper {
                 if shutdown.is_cancelled() {
                     return Ok(());
                 }
-                let through = stream.last().min(Position(done.0 + EVENTS_A_CHECKPOINT));
-                let mut news = News::default();
-                self.journal.replay(done, through, |position, entry| {
-                    news.add(position, entry.fact, |id| self.disk.position_of(id));
-                    Ok(())
-                })?;
-                self.disk
-                    .checkpoint
-                    .add(news, through, stream.progress.stream)?;
-                done = through;
+                done = catch_up_a_step(
+                    &mut self.disk.checkpoint,
+                    &self.journal,
+                    &self.streams,
+                    done,
+                    stream.last(),
+                )?;
                 self.floor.live.lock().state.parcels.checkpointed = done;
             }
         }

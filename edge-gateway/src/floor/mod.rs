@@ -1,6 +1,7 @@
 //! The one owner of live state. A scan is decided from memory and queued for the journal under one lock, so the
 //! journal's order is the order of decisions.
 
+mod catch_up;
 mod checkpoint;
 mod container_scans;
 mod containers;
@@ -25,6 +26,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+pub use catch_up::catch_up;
 pub use checkpoint::{Checkpoint, FORMAT, Stay, last_scan};
 use compact_str::CompactString;
 pub use disk::Disk;

@@ -3,6 +3,7 @@
 
 use anyhow::Result;
 use hubline_service::data_dir::DataDir;
+use hubline_service::new_file::BYTES_A_FLUSH;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, Params, params_from_iter};
 
@@ -67,7 +68,7 @@ impl Merger {
         let into = self.0.transaction()?;
         let newest: Option<Position> =
             into.query_row("SELECT max(first) FROM chunk", [], |row| row.get(0))?;
-        let mut is_in_order = true;
+        let (mut is_in_order, mut unflushed) = (true, 0);
         for stream in &from.streams {
             let (number, pruned) = add_stream(&into, stream)?;
             let had = last_seq(&into, number)?.max(pruned);
@@ -88,6 +89,11 @@ impl Merger {
                         known.records != chunk.records
                             && known.sound_events() < chunk.sound_events()
                     }) {
+                        unflushed += chunk.records.len();
+                        if unflushed >= BYTES_A_FLUSH {
+                            unflushed = 0;
+                            into.execute_batch("COMMIT; BEGIN")?;
+                        }
                         insert.execute((
                             first,
                             chunk.count,

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use hubline_parcel::{HubCode, StreamId, Timestamp};
-use hubline_service::new_file::NewFile;
+use hubline_service::new_file::{NewFile, Paced};
 use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
@@ -27,7 +27,7 @@ pub struct About {
 }
 
 pub struct Archive {
-    zip: ZipWriter<BufWriter<File>>,
+    zip: ZipWriter<BufWriter<Paced>>,
     new: NewFile,
 }
 
@@ -68,7 +68,7 @@ impl Archive {
             open(path, kind).is_ok_and(|(about, _)| about.hub == *hub && supersedes(&about))
         })?;
         let mut archive = Self {
-            zip: ZipWriter::new(BufWriter::new(new.file().try_clone()?)),
+            zip: ZipWriter::new(new.writer()?),
             new,
         };
         let about = About {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hubline_service::data_dir::DataDir;
+use hubline_service::new_file::Paced;
 use hubline_service::progress::{HumanBytes, ProgressBar};
 
 use super::report::Taken;
@@ -74,7 +75,8 @@ pub fn copy(
 /// Returns how many sectors could not be read. Those become zeros.
 fn copy_file(from: &Path, to: &Path, bar: &ProgressBar) -> Result<u64> {
     let source = File::open(from).with_context(|| format!("{}: cannot read", from.display()))?;
-    let (len, mut copy, mut bad_sectors) = (source.metadata()?.len(), File::create(to)?, 0);
+    let (len, mut copy, mut bad_sectors) =
+        (source.metadata()?.len(), Paced::from(File::create(to)?), 0);
     for start in (0..len).step_by(BLOCK_BYTES) {
         let mut block = vec![0; BLOCK_BYTES.min((len - start) as usize)];
         if source.read_exact_at(&mut block, start).is_err() {

@@ -1,7 +1,7 @@
 //! Events for the cloud, in a file. They stay in the journal, and are sent as ever when the link is back.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter};
+use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -57,7 +57,7 @@ pub fn export(data: &DataDir, path: &Path, reach: Reach) -> Result<(Told, u64)> 
         .map(|stream| stream.progress.last_seq - after(stream))
         .sum();
     let (mut file, bar, mut events) = (
-        ExportWriter::new(BufWriter::new(new.file()))?,
+        ExportWriter::new(new.writer()?)?,
         progress::bar("Exporting", wanted),
         0,
     );

@@ -7,7 +7,7 @@ use hubline_service::progress;
 
 use super::report::Taken;
 use super::swap;
-use crate::journal::{FORMAT, Merger, Position, StreamRow, Wreck};
+use crate::journal::{FORMAT, Merger, Position, Reader, Stream, StreamRow, Wreck};
 
 /// Whose checkpoint, counts and alerts fit the journal that results. They name events by their places.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,6 +82,26 @@ fn in_order<'a>(theirs: &'a Wreck, ours: &'a Wreck) -> Vec<&'a StreamRow> {
         order.push(stream);
     }
     order
+}
+
+/// Where the running gateway's next event will stand in the merged journal, if that is not at its end. That happens when
+/// they started from a backup of this very run.
+pub fn growing_inside(ours: &DataDir, ready: &DataDir) -> Result<Option<Position>> {
+    if !ours.has_daemon() || !ready.join(FORMAT.file_name).exists() {
+        return Ok(None);
+    }
+    let running = Wreck::open(&ours.join(FORMAT.file_name))?
+        .streams
+        .pop()
+        .map(|stream| stream.id);
+    let merged = Reader::open(ready)?.streams()?;
+    let mut from_it = merged
+        .iter()
+        .skip_while(|stream| Some(stream.progress.stream) != running);
+    Ok(from_it
+        .next()
+        .map(Stream::last)
+        .filter(|_| from_it.any(|later| later.progress.last_seq > 0)))
 }
 
 /// Builds a journal in `ready`, unless ours is sound and has all of theirs.

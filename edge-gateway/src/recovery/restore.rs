@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use hubline_service::data_dir::DataDir;
+use hubline_service::new_file::Paced;
 use hubline_service::output::Told;
 use hubline_service::process::blocking;
 use hubline_service::{config, progress, secret};
@@ -51,7 +52,7 @@ pub async fn restore(config_path: &Path, file: &Path, rolls_back: bool) -> Resul
                 let mut unpack = || {
                     anyhow::Ok(io::copy(
                         &mut bar.wrap_read(zip.by_name(name)?),
-                        &mut File::create(theirs.join(name))?,
+                        &mut Paced::from(File::create(theirs.join(name))?),
                     )?)
                 };
                 unpack().with_context(|| {

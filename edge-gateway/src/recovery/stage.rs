@@ -10,7 +10,7 @@ use super::journals::{self, Fitting};
 use super::report::Taken;
 use super::{CREDENTIALS, swap, verify};
 use crate::insight::{alerts, tally};
-use crate::journal::{self, Merger, Wreck, free_bytes};
+use crate::journal::{self, Merger, Position, Wreck, free_bytes};
 use crate::replica::{self, Replica};
 use crate::staff::{self, Staff, photos};
 use crate::{daemon, floor};
@@ -165,10 +165,15 @@ impl Stage {
         );
         let fitting = journals::merge(folders, hub, is_broken, &mut self.taken)
             .context("nothing was taken")?;
+        let growing = journals::growing_inside(&self.ours, &self.ready)?;
+        let fitting = growing.map_or(fitting, |_| Fitting::Neither);
         for format in [floor::FORMAT, tally::FORMAT, alerts::FORMAT] {
             if fitting != Fitting::Ours || self.is_ours_broken(format) {
                 self.take(format, fitting != Fitting::Neither)?;
             }
+        }
+        if fitting != Fitting::Ours {
+            floor::catch_up(&self.ready, growing.unwrap_or(Position::MAX))?;
         }
         self.choose_replica(rolls_back)?;
         let has_better_accounts = || {
