@@ -299,6 +299,10 @@ fn damage_that_sqlite_cannot_see_never_replaces_a_sound_copy_nor_stops_the_belt(
         });
     }
     assert!(dead.doctor()["databases"].1.contains("replica.db: damaged"));
+    dead.refuses(
+        &["backup", &path(&dead, "backup.zip")],
+        "the journal is damaged",
+    );
 
     let spare = Hub::started("A", "");
     spare.order(&format!("restore {}", path(&dead, "backup.zip")));
@@ -347,12 +351,21 @@ fn the_runs_of_two_dead_gateways_are_put_in_the_order_of_time() {
     let [second, third] = [(); 2].map(|()| Hub::new("A", ""));
     second.order(&format!("restore {}", path(&first, "backup.zip")));
     second.order(&format!("scan depart {}", numbers[0]));
+    third.order(&format!("restore {}", path(&first, "backup.zip")));
+    second.order(&format!("backup {}", path(&second, "backup.zip")));
+    third.order(&format!("restore {}", path(&second, "backup.zip")));
+    let report = third.order(&format!("salvage {}", path(&first, "data")));
+    assert_eq!(
+        report["left_but_packed"],
+        serde_json::json!([[numbers[0], "BAG1"]])
+    );
+    second.order(&format!("scan depart {}", numbers[1]));
     [&first, &second]
         .iter()
         .for_each(|dead| _ = third.order(&format!("salvage {}", path(dead, "data"))));
     assert_eq!(
         column(&third.events(), "event_type"),
-        ["open", "pack", "pack", "depart"]
+        ["open", "pack", "pack", "depart", "depart"]
     );
 }
 
@@ -378,6 +391,32 @@ fn a_gateway_that_takes_in_its_own_spare_keeps_the_state_of_what_it_scans_meanwh
         hub.order(&format!("parcel {}", numbers[answered - 1]))["location"],
         "A"
     );
+}
+
+#[test]
+fn a_bag_and_a_closed_chute_that_are_older_than_the_journal_outlast_a_lost_checkpoint() {
+    let (mut dead, spare, numbers) = (Hub::new("A", ""), Hub::new("A", ""), numbers(3));
+    dead.import("shipments", &manifest(&numbers));
+    dead.order("container open BAG-1 --kind bag --to B");
+    pack(&dead, &numbers[..1]);
+    dead.order("chute 7 closed");
+    dead.start();
+    pack(&dead, &numbers[1..2]);
+    assert_eq!(in_bag(&dead), 2);
+    dead.stop();
+    let a_week_later = "UPDATE stream SET pruned = 1, confirmed = 1, acknowledged = 1 WHERE number < 4; DELETE FROM chunk WHERE first < 4 << 40";
+    rusqlite::Connection::open(dead.path("data/journal.db"))
+        .unwrap()
+        .execute_batch(a_week_later)
+        .unwrap();
+    dead.order(&format!("backup {}", path(&dead, "backup.zip")));
+    pack(&dead, &numbers[2..]);
+    dead.write("data/floor.db", "no database");
+
+    spare.order(&format!("restore {}", path(&dead, "backup.zip")));
+    spare.order(&format!("salvage {}", path(&dead, "data")));
+    assert_eq!(in_bag(&spare), 3);
+    assert!(spare.run(&["chute"]).contains("closed"));
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn system_log() -> Result<String> {
 pub async fn make(config: &Config, file: Option<PathBuf>) -> Result<Told> {
     let path = file.unwrap_or_else(|| format!("hubline-bundle-{}.zip", config.hub).into());
     let (mut archive, data) = (
-        Archive::create(&path, "bundle", &config.hub, None, |_| true)?,
+        Archive::create(&path, "bundle", &config.hub, Default::default(), |_| true)?,
         DataDir::create(&config.data_dir)?,
     );
     let mut parts = vec![

@@ -26,7 +26,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-pub use catch_up::catch_up;
+pub use catch_up::{catch_up, inherit, left_but_packed};
 pub use checkpoint::{Checkpoint, FORMAT, Stay, last_scan};
 use compact_str::CompactString;
 pub use disk::Disk;

@@ -12,6 +12,9 @@ use super::{FORMAT, Position, StreamRow, Wreck, reader};
 /// A stand-in for lost events is read whole, like any chunk.
 const LOST_A_CHUNK: u64 = 10_000;
 
+/// Of one handheld: more than it can post while a merge is prepared. The belt waits while they are poured.
+const ANSWERS_IN_A_TAIL: i64 = 2000;
+
 pub struct Merger(Connection);
 
 fn last_seq(connection: &Connection, number: u32) -> Result<u64> {
@@ -131,7 +134,15 @@ impl Merger {
                 "INSERT OR IGNORE INTO confirmation VALUES (?1, ?2, ?3)",
             )?;
         }
-        pour_answers(from, &into)?;
+        pour_answers(
+            from,
+            &into,
+            if only_the_tail {
+                ANSWERS_IN_A_TAIL
+            } else {
+                i64::MAX
+            },
+        )?;
         into.commit()?;
         Ok(is_in_order)
     }
@@ -161,11 +172,20 @@ impl Merger {
                 )?;
             }
         }
-        let unconfirmed = "SELECT chunk.* FROM stream JOIN chunk ON first BETWEEN number << 40 AND (number + 1) << 40
-                           WHERE first + count - 1 > (number << 40) + confirmed";
-        let mut lost = 0;
-        for chunk in into.prepare(unconfirmed)?.query_map([], reader::chunk)? {
-            lost += chunk.map(|chunk| chunk.count - chunk.sound_events())?;
+        let select = "SELECT chunk.*, (number << 40) + confirmed FROM stream JOIN chunk ON first BETWEEN number << 40 AND (number + 1) << 40";
+        let (mut lost, mut damaged) = (0, Vec::new());
+        for row in into.prepare(select)?.query_map([], |row| {
+            Ok((reader::chunk(row)?, row.get::<_, Position>(4)?))
+        })? {
+            let (chunk, confirmed) = row?;
+            let destroyed = chunk.count - chunk.sound_events();
+            lost += destroyed.min(chunk.last().0.saturating_sub(confirmed.0));
+            damaged.extend(
+                (destroyed > 0 && !chunk.records.is_empty()).then(|| (chunk.first, chunk.mended())),
+            );
+        }
+        for chunk in damaged {
+            into.execute("UPDATE chunk SET records = ?2 WHERE first = ?1", chunk)?;
         }
         into.commit()?;
         Ok(lost)
@@ -203,7 +223,7 @@ fn add_stream(into: &Connection, stream: &StreamRow) -> Result<(u32, u64)> {
 }
 
 /// So that a handheld or a station that sends a scan again is still given its first answer.
-fn pour_answers(from: &Wreck, into: &Connection) -> Result<()> {
+fn pour_answers(from: &Wreck, into: &Connection, newest: i64) -> Result<()> {
     copy_rows(
         from,
         "SELECT scanner, device, forgotten_through FROM handheld",
@@ -214,8 +234,10 @@ fn pour_answers(from: &Wreck, into: &Connection) -> Result<()> {
     )?;
     copy_rows(
         from,
-        "SELECT scanner, device, sequence, fingerprint, tracking_number, verdict, chute FROM answer JOIN handheld ON id = handheld",
-        [],
+        "SELECT scanner, device, sequence, fingerprint, tracking_number, verdict, chute FROM handheld CROSS JOIN answer
+         ON handheld = id AND sequence >= coalesce(
+             (SELECT sequence FROM answer WHERE handheld = id ORDER BY sequence DESC LIMIT 1 OFFSET ?1), 0)",
+        [newest],
         into,
         "INSERT OR IGNORE INTO answer SELECT id, ?3, ?4, ?5, ?6, ?7 FROM handheld WHERE scanner = ?1 AND device = ?2",
     )?;

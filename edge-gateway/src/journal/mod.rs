@@ -102,6 +102,18 @@ impl Chunk {
             .count() as u64
     }
 
+    /// Its records, with [`LOST_RECORD`] for each that cannot be read.
+    pub fn mended(&self) -> Vec<u8> {
+        let mend = |(_, record)| {
+            if Entry::decode(record).is_ok() {
+                record
+            } else {
+                LOST_RECORD
+            }
+        };
+        self.records().map(mend).collect::<Vec<_>>().concat()
+    }
+
     /// Always `count` of them, so that damage to one chunk cannot shift or block the events after it.
     pub fn records(&self) -> impl Iterator<Item = (Position, &[u8])> {
         let found = Records::new(&self.records).take_while(|record| record.len() > 1);

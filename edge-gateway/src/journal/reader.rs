@@ -262,6 +262,23 @@ impl Reader {
         })
     }
 
+    /// Reads every event. Returns how many a salvage has found destroyed, and fails at damage that none has seen.
+    pub fn count_destroyed(&self) -> Result<u64> {
+        let (mut destroyed, mut next) = (0, Position::default());
+        while let chunks @ [.., last] = &self.chunks_from(next, PAGE_BYTES)?[..] {
+            for chunk in chunks {
+                let own = chunk.count - chunk.sound_events();
+                anyhow::ensure!(
+                    own == 0 || chunk.records.is_empty() || chunk.records == chunk.mended(),
+                    "{own} events cannot be read"
+                );
+                destroyed += own;
+            }
+            next = last.last().next();
+        }
+        Ok(destroyed)
+    }
+
     /// A place that has at least the last `count` events after it.
     pub fn before_last(&self, count: usize) -> Result<Position> {
         let mut select = self

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, BufWriter, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hubline_parcel::{HubCode, StreamId, Timestamp};
+use hubline_parcel::{EventId, HubCode, Timestamp};
 use hubline_service::new_file::{NewFile, Paced};
 use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
@@ -22,8 +22,14 @@ pub struct About {
     pub hub: HubCode,
     version: String,
     pub made_at: Timestamp,
-    /// The latest run that it has events of.
-    pub last_run: Option<StreamId>,
+    pub extent: Extent,
+}
+
+/// Of the events in a backup.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Extent {
+    pub last: Option<EventId>,
+    pub destroyed: u64,
 }
 
 pub struct Archive {
@@ -61,7 +67,7 @@ impl Archive {
         path: &Path,
         kind: &str,
         hub: &HubCode,
-        last_run: Option<StreamId>,
+        extent: Extent,
         supersedes: impl FnOnce(&About) -> bool,
     ) -> Result<Self> {
         let new = NewFile::create(path, |path| {
@@ -77,7 +83,7 @@ impl Archive {
             hub: hub.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             made_at: hubline_service::now(),
-            last_run,
+            extent,
         };
         archive.add(ABOUT_FILE, &serde_json::to_vec_pretty(&about)?[..])?;
         Ok(archive)

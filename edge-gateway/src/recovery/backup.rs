@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use hubline_parcel::EventId;
 use hubline_service::new_file::scratch_beside;
 use hubline_service::output::Told;
 use hubline_service::progress::{self, HumanBytes, ProgressBar};
@@ -10,7 +11,7 @@ use hubline_service::told;
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags};
 
-use super::archive::About;
+use super::archive::{About, Extent};
 use super::{Archive, CREDENTIALS, swap, verify};
 use crate::Config;
 use crate::daemon::{FORMATS, open_data_dir};
@@ -30,25 +31,41 @@ pub fn back_up(config: &Config, path: &Path) -> Result<Told> {
         !swap::is_waiting(&data),
         "a restore is waiting for the gateway to start; start it first"
     );
-    let streams = Reader::open(&data)?
-        .streams()
-        .context("no backup was made")?;
-    let runs = Vec::from_iter(
-        streams
-            .iter()
-            .map(|stream| stream.progress)
-            .filter(|run| run.last_seq > 0)
-            .map(|run| run.stream),
+    let (journal, checking) = (
+        Reader::open(&data)?,
+        progress::spinner("Checking the events"),
     );
+    let damaged = "no backup was made, since the journal is damaged; see `hubline gateway doctor`";
+    let (streams, destroyed) = (
+        journal.streams().context(damaged)?,
+        journal.count_destroyed().context(damaged)?,
+    );
+    drop(checking);
+    let ends = streams.iter().map(|stream| EventId {
+        stream: stream.progress.stream,
+        seq: stream.progress.last_seq,
+    });
+    let ends = Vec::from_iter(ends.filter(|end| end.seq > 0));
     // A spare that has yet to restore it must not write over it.
     let is_set_up =
         data.join(ENROLMENT_FILE).exists() || Replica::open(&data)?.current_at()?.is_some();
-    let supersedes = |earlier: &About| {
-        earlier
-            .last_run
-            .map_or(is_set_up, |run| runs.contains(&run))
+    let reaches = |last: EventId| {
+        ends.iter()
+            .any(|end| end.stream == last.stream && end.seq >= last.seq)
     };
-    let mut archive = Archive::create(path, KIND, &config.hub, runs.last().copied(), supersedes)?;
+    let supersedes = |About { extent, .. }: &About| {
+        extent.last.map_or(is_set_up, reaches) && destroyed <= extent.destroyed
+    };
+    let mut archive = Archive::create(
+        path,
+        KIND,
+        &config.hub,
+        Extent {
+            last: ends.last().copied(),
+            destroyed,
+        },
+        supersedes,
+    )?;
     archive.add(CONFIG_FILE, config.source.text.as_bytes())?;
     for name in CREDENTIALS {
         if let Some(text) = data.read(name)? {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use hubline_service::data_dir::DataDir;
 use hubline_service::new_file::NewFile;
@@ -41,10 +41,10 @@ fn has_all_of(path: &Path, streams: &[Stream]) -> Result<bool> {
 pub fn export(data: &DataDir, path: &Path, reach: Reach) -> Result<(Told, u64)> {
     let reader = Reader::open(data)?;
     let (streams, stamps) = (reader.streams()?, reader.stamps()?);
-    let (had_file, new) = (
-        path.exists(),
-        NewFile::create(path, |path| has_all_of(path, &streams).unwrap_or(false))?,
-    );
+    let new = NewFile::create(path, |path| {
+        has_all_of(path, &streams).unwrap_or(false)
+            && reader.count_destroyed().is_ok_and(|count| count == 0)
+    })?;
     let after = |stream: &Stream| {
         if reach.all {
             stream.progress.pruned
@@ -98,10 +98,6 @@ pub fn export(data: &DataDir, path: &Path, reach: Reach) -> Result<(Told, u64)> 
     }
     file.finish()?;
     let (file, held_back) = (path.display().to_string(), wanted - events);
-    ensure!(
-        held_back == 0 || !had_file,
-        "{file} is there already, and may hold events that are destroyed here; choose another name"
-    );
     let (bytes, mut next) = (new.finish()?, String::new());
     next += if events > 0 {
         "Take it to the cloud, and run `hubline cloud import events FILE` there."

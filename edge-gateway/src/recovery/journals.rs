@@ -1,12 +1,13 @@
 //! Decides whether two journals need merging, and in which order.
 
 use anyhow::{Result, ensure};
-use hubline_parcel::HubCode;
+use hubline_parcel::{HubCode, Timestamp};
 use hubline_service::data_dir::DataDir;
 use hubline_service::progress;
 
 use super::report::Taken;
 use super::swap;
+use crate::insight::alerts::is_before_any_true_time;
 use crate::journal::{FORMAT, Merger, Position, Reader, Stream, StreamRow, Wreck};
 
 /// Whose checkpoint, counts and alerts fit the journal that results. They name events by their places.
@@ -20,7 +21,6 @@ pub enum Fitting {
 #[derive(Default)]
 struct Comparison {
     lacked: u64,
-    has_strange_events: bool,
     /// We have pruned events that they never had, so their checkpoint could not catch up.
     we_have_moved_on: bool,
 }
@@ -45,7 +45,6 @@ fn compare(theirs: &Wreck, ours: Option<&Wreck>) -> Result<Comparison> {
             }
             Ok(())
         })?;
-        found.has_strange_events |= own.is_none() && last_seq > stream.pruned;
         found.we_have_moved_on |= own.is_some_and(|(_, own)| own.pruned > last_seq);
     }
     let mut our_streams = ours.into_iter().flat_map(|ours| &ours.streams);
@@ -54,32 +53,30 @@ fn compare(theirs: &Wreck, ours: Option<&Wreck>) -> Result<Comparison> {
     Ok(found)
 }
 
-/// Their runs, with each of ours that began before one of them in its place. The rest of ours will follow: a spare's runs
-/// do, and so does one whose clock was so wrong that it seems to precede them all.
+/// Their runs, with each of ours that came before one of them in its place. The rest of ours will follow: a spare's runs
+/// do, and so does one whose clock was so wrong that it seems to precede a run that it followed.
 fn in_order<'a>(theirs: &'a Wreck, ours: &'a Wreck) -> Vec<&'a StreamRow> {
-    let earliest = theirs
-        .streams
-        .iter()
-        .find_map(|stream| theirs.began_at(stream));
     let own = ours
         .streams
         .iter()
         .filter(|stream| theirs.stream(stream.id).is_none());
-    let (mut own, mut order) = (
-        own.filter_map(|stream| Some((stream, ours.began_at(stream)?)))
-            .peekable(),
-        Vec::new(),
-    );
+    let mut own = own
+        .filter_map(|stream| Some((stream, ours.began_at(stream)?)))
+        .peekable();
+    let (mut order, mut last_shared_at) = (Vec::new(), None);
     for stream in &theirs.streams {
-        let began_at = theirs
-            .began_at(stream)
-            .filter(|_| ours.stream(stream.id).is_none());
-        while let Some((earlier, _)) =
-            own.next_if(|(_, at)| (earliest..began_at).contains(&Some(*at)))
-        {
+        let (shared, began_at) = (ours.stream(stream.id), theirs.began_at(stream));
+        let came_before = |(own, at): &(&StreamRow, Timestamp)| match shared {
+            Some(shared) => own.number < shared.number,
+            None => {
+                (last_shared_at..began_at).contains(&Some(*at)) && !is_before_any_true_time(*at)
+            }
+        };
+        while let Some((earlier, _)) = own.next_if(came_before) {
             order.push(earlier);
         }
         order.push(stream);
+        last_shared_at = shared.and(began_at).or(last_shared_at);
     }
     order
 }
@@ -147,7 +144,7 @@ pub fn merge(
         return Ok(Fitting::Ours);
     }
     ensure!(
-        !(found.we_have_moved_on && found.has_strange_events),
+        !found.we_have_moved_on || found.lacked == 0 || is_ours_broken,
         "this gateway has worked for over a week since, so those events have no place in its journal; send them to the \
          cloud with `hubline gateway salvage FOLDER --to FILE`"
     );

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use hubline_parcel::TrackingNumber;
 use serde::Serialize;
 
 use crate::journal;
@@ -20,6 +21,8 @@ pub struct Taken {
     pub sort_plan: bool,
     /// Ours is newer than theirs.
     pub replica_kept: bool,
+    /// Each parcel that has departed although a container still lists it, with that container.
+    pub left_but_packed: Vec<(TrackingNumber, TrackingNumber)>,
     pub files: Vec<&'static str>,
     /// What is wrong with each of their files, and of ours.
     pub damaged: BTreeMap<String, String>,
@@ -105,6 +108,12 @@ impl fmt::Display for Taken {
             if is_so {
                 write!(f, "\n{line}")?;
             }
+        }
+        for (parcel, container) in &self.left_but_packed {
+            write!(
+                f,
+                "\n{parcel} has left, but {container} still lists it; if it is not in there, run `hubline gateway scan unpack {parcel}`."
+            )?;
         }
         f.write_str(&self.losses())
     }

@@ -5,9 +5,10 @@ use hubline_service::data_dir::DataDir;
 use hubline_service::sqlite::Format;
 
 use crate::floor::{self, Checkpoint};
+use crate::journal::{self, Reader};
 use crate::replica::{self, Replica};
 
-/// SQLite checks its own structure, and not what is in a row. So this also reads all that a start would.
+/// SQLite checks its own structure, and not what is in a row. So this also reads all that a start or the uplink would.
 pub fn verify(format: Format, data: &DataDir) -> Result<()> {
     let path = data.join(format.file_name);
     format.check(data).and_then(|()| format.verify(data))?;
@@ -24,6 +25,8 @@ pub fn verify(format: Format, data: &DataDir) -> Result<()> {
             checkpoint.stays_in_use()?;
             checkpoint.chutes()?;
             checkpoint.each(|_, _| Ok(true))?;
+        } else if format.file_name == journal::FORMAT.file_name {
+            Reader::open(data)?.count_destroyed()?;
         }
         anyhow::Ok(())
     };

@@ -10,7 +10,7 @@ use super::journals::{self, Fitting};
 use super::report::Taken;
 use super::{CREDENTIALS, swap, verify};
 use crate::insight::{alerts, tally};
-use crate::journal::{self, Merger, Position, Wreck, free_bytes};
+use crate::journal::{self, Merger, Position, Reader, Wreck, free_bytes};
 use crate::replica::{self, Replica};
 use crate::staff::{self, Staff, photos};
 use crate::{daemon, floor};
@@ -167,13 +167,13 @@ impl Stage {
             .context("nothing was taken")?;
         let growing = journals::growing_inside(&self.ours, &self.ready)?;
         let fitting = growing.map_or(fitting, |_| Fitting::Neither);
-        for format in [floor::FORMAT, tally::FORMAT, alerts::FORMAT] {
-            if fitting != Fitting::Ours || self.is_ours_broken(format) {
-                self.take(format, fitting != Fitting::Neither)?;
-            }
-        }
-        if fitting != Fitting::Ours {
-            floor::catch_up(&self.ready, growing.unwrap_or(Position::MAX))?;
+        if fitting == Fitting::Ours {
+            let mut broken = [floor::FORMAT, tally::FORMAT, alerts::FORMAT]
+                .into_iter()
+                .filter(|format| self.is_ours_broken(*format));
+            broken.try_for_each(|format| self.take(format, true))?;
+        } else {
+            self.take_state(fitting == Fitting::Theirs, growing)?;
         }
         self.choose_replica(rolls_back)?;
         let has_better_accounts = || {
@@ -208,6 +208,29 @@ impl Stage {
             swap::hand_over(&self.ready, &self.ours, id)?;
         }
         Ok(std::mem::take(&mut self.taken))
+    }
+
+    /// Lays ready all that is made from the merged journal. `growing` is where that is still being added to.
+    fn take_state(&mut self, theirs_fit: bool, growing: Option<Position>) -> Result<()> {
+        let is_usable = self.is_usable(floor::FORMAT);
+        let is_ours_usable =
+            self.ours.join(floor::FORMAT.file_name).exists() && !self.is_ours_broken(floor::FORMAT);
+        self.take(floor::FORMAT, theirs_fit)?;
+        if !(theirs_fit && is_usable) && (is_usable || is_ours_usable) {
+            floor::inherit(
+                &self.ready,
+                if is_usable { &self.theirs } else { &self.ours },
+            )?;
+        }
+        floor::catch_up(&self.ready, growing.unwrap_or(Position::MAX))?;
+        self.taken.left_but_packed = floor::left_but_packed(&self.ready)?;
+        // Months of counts that lack a few events are worth more than a week of whole ones.
+        let is_pruned = Reader::open(&self.ready)?
+            .streams()?
+            .iter()
+            .any(|stream| stream.progress.pruned > 0);
+        self.take(tally::FORMAT, theirs_fit || is_pruned)?;
+        self.take(alerts::FORMAT, theirs_fit)
     }
 
     fn choose_replica(&mut self, rolls_back: bool) -> Result<()> {
