@@ -283,11 +283,13 @@ fn a_probe_finds_the_rate_and_framing_of_one_lane_while_the_others_work() {
 
     // The gateway takes the port back, even from a probe that is killed.
     eventually("connected", || hub.scanner("dock")["state"].clone());
+    hub.edit_config("data_dir =", "typo = 1\ndata_dir =");
     let probe = hub.begin(&["probe", "dock"], "found", "said");
     eventually(true, || {
         hub.scanner("dock")["trouble"].to_string().contains("lent")
     });
     drop(probe);
+    hub.edit_config("typo = 1\n", "");
     hub.edit_config("\"tty-dock\"", "\"tty-dock\"\nbaud = 38400");
     hub.run(&["reload"]);
     eventually("connected", || hub.scanner("dock")["state"].clone());

@@ -266,9 +266,12 @@ impl Command {
             Self::Top(top) => top.run(&in_use().await?, out, json).await,
             Self::Devices => hardware::list(load().ok().as_ref(), out, json),
             Self::Probe(probe) => {
-                probe
-                    .run(path.exists().then(load).transpose()?.as_ref(), out, json)
-                    .await
+                let config = if path.exists() {
+                    Some(in_use().await?)
+                } else {
+                    None
+                };
+                probe.run(config.as_ref(), out, json).await
             }
             Self::Tap(tap) => tap.run(&in_use().await?, out, json).await,
             Self::TestScan(test) => test.run(&in_use().await?, out, json).await,
