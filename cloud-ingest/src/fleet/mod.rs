@@ -10,7 +10,7 @@ use anyhow::Result;
 use hubline_base::{Database, hubs};
 use hubline_parcel::{HubCode, Timestamp};
 use hubline_service::now;
-use hubline_service::output::{brief, plain};
+use hubline_service::output::{brief, or_dash, plain};
 use hubline_service::process::{Shutdown, Trouble};
 use hubline_sync::messages::HubReport;
 use parking_lot::Mutex;
@@ -68,10 +68,6 @@ pub struct Device {
 
 fn said(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| plain(text))
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or("-".into(), |value| value.to_string())
 }
 
 impl HubView {

@@ -90,3 +90,7 @@ pub fn brief(time: std::time::Duration) -> String {
 pub fn plain(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
+
+pub fn or_dash(item: Option<impl ToString>) -> String {
+    item.map_or("-".into(), |item| item.to_string())
+}

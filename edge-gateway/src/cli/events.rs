@@ -18,7 +18,7 @@ use crate::journal::Reader;
 pub const LOOK_EVERY: Duration = Duration::from_millis(100);
 const EVENTS_A_STEP_BACK: u64 = 20_000;
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Events {
     /// Only those of this parcel or container
     #[arg(long, value_name = "NUMBER")]
@@ -228,8 +228,7 @@ impl Events {
         let print = |out: &mut Lines, event: &Event| match json {
             true => out.item(event, json),
             false => {
-                let time = jiff::Timestamp::from_microsecond(event.occurred_at.as_micros())?
-                    .to_zoned_datetime(config.calendar.zone.clone());
+                let time = config.calendar.local_exact(event.occurred_at);
                 out.text(format_args!("{}  {event:#}", time.strftime("%F %T%.3f %Z")))
             }
         };

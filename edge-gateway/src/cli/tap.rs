@@ -16,8 +16,8 @@ use hubline_drivers::{Eavesdropper, Health};
 use hubline_service::data_dir::DataDir;
 use hubline_service::output::{Lines, plain};
 use hubline_service::process::{Shutdown, shutdown_on_signal};
-use jiff::tz::TimeZone;
 
+use crate::config::calendar::Calendar;
 use crate::daemon::control::{TAP, Which};
 use crate::web::local_api;
 use crate::{Config, Scanner};
@@ -36,11 +36,11 @@ pub struct Tap {
     seconds: Option<u32>,
 }
 
-struct Shown<'a>(&'a Tapped, &'a TimeZone);
+struct Shown<'a>(&'a Tapped, &'a Calendar);
 
 impl fmt::Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (
+        let Self(
             Tapped {
                 at,
                 connection,
@@ -48,11 +48,9 @@ impl fmt::Display for Shown<'_> {
                 bytes,
                 meaning,
             },
-            zone,
-        ) = (self.0, self.1.clone());
-        let time = jiff::Timestamp::from_microsecond(at.as_micros())
-            .unwrap_or_default()
-            .to_zoned_datetime(zone);
+            calendar,
+        ) = self;
+        let time = calendar.local_exact(*at);
         let head = format!("{} #{connection}", time.strftime("%T%.3f"));
         let way = match kind {
             Kind::In => "in ",
@@ -140,7 +138,7 @@ impl Tap {
             if json {
                 out.text(as_json)
             } else {
-                out.text(Shown(&line, &config.calendar.zone))
+                out.text(Shown(&line, &config.calendar))
             }
             .and_then(|()| out.flush())
         };

@@ -7,7 +7,7 @@ use clap::Args;
 use hubline_parcel::label::TEST_LABEL;
 use hubline_parcel::{Event, EventId};
 use hubline_service::data_dir::DataDir;
-use hubline_service::output::Lines;
+use hubline_service::output::{Lines, or_dash};
 use hubline_service::told;
 
 use super::events::{Follower, LOOK_EVERY};
@@ -49,14 +49,14 @@ impl TestScan {
             Some(Ok(())) => format!("confirmed within {took_ms} ms, and shown to no customer"),
             Some(Err(_)) => "NOT confirmed".into(),
         };
-        let word = |word: Option<&str>| word.unwrap_or("-").to_owned();
+
         let told = told!(
             { "event": event, "confirmed": confirmed.as_ref().map(Result::is_ok) },
             "read      {} by {}\ndecided   {}, chute {}\nrecorded  on disk as {}\ncloud     {of_cloud}",
             fact.tracking_number.as_ref().map_or("the test label".into(), |number| format!("a test of {number}")),
-            word(fact.device_id.as_ref().map(|device| device.as_str())),
-            word(fact.verdict.map(|verdict| verdict.as_str())),
-            word(fact.chute.as_ref().map(|chute| chute.as_str())),
+            or_dash(fact.device_id.as_ref()),
+            or_dash(fact.verdict),
+            or_dash(fact.chute.as_ref()),
             event.id
         );
         out.item(&told, json).and(confirmed.unwrap_or(Ok(())))

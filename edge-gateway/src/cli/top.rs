@@ -9,7 +9,7 @@ use clap::Args;
 use hubline_drivers::State;
 use hubline_parcel::{Fact, Timestamp, Verdict};
 use hubline_service::data_dir::DataDir;
-use hubline_service::output::{Lines, brief, plain};
+use hubline_service::output::{Lines, brief, or_dash, plain};
 use hubline_service::process::{Shutdown, shutdown_on_signal};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use ratatui::layout::Constraint::{Fill, Length};
@@ -177,7 +177,7 @@ impl Screen<'_> {
     fn time(&self, at: Timestamp) -> String {
         self.config
             .calendar
-            .local(at.as_micros() / 1_000_000)
+            .local_exact(at)
             .strftime("%T")
             .to_string()
     }
@@ -318,9 +318,11 @@ impl Screen<'_> {
                 scanner.role.as_str().into(),
                 scanner.state.to_string().fg(colour).into(),
             ];
-            Row::new(words.into_iter().chain(
-                figures.map(|figure| Line::from(figure.unwrap_or("-".into())).right_aligned()),
-            ))
+            Row::new(
+                words
+                    .into_iter()
+                    .chain(figures.map(|figure| Line::from(or_dash(figure)).right_aligned())),
+            )
         };
         let headings = ["SCANNER", "ROLE", "STATE"].map(Line::from).into_iter();
         let headings = headings.chain(
@@ -339,7 +341,6 @@ impl Screen<'_> {
 
     fn latest_scans(&self) -> Table<'static> {
         let row = |fact: &Fact| {
-            let word = |word: Option<&str>| word.unwrap_or("-").to_owned();
             let subject = fact
                 .tracking_number
                 .as_ref()
@@ -347,13 +348,13 @@ impl Screen<'_> {
                 .map(|name| name.as_str());
             let cells = [
                 self.time(fact.recorded_at),
-                word(fact.device_id.as_ref().map(|device| device.as_str())),
-                plain(&word(subject.or(fact.reason.as_deref()))),
-                word(
+                or_dash(fact.device_id.as_ref()),
+                plain(&or_dash(subject.or(fact.reason.as_deref()))),
+                or_dash(
                     fact.verdict
                         .map(|verdict| if fact.test { "test" } else { verdict.as_str() }),
                 ),
-                word(fact.chute.as_ref().map(|chute| chute.as_str())),
+                or_dash(fact.chute.as_ref()),
             ];
             let is_amiss = matches!(
                 fact.verdict,

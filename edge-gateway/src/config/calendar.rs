@@ -27,6 +27,13 @@ impl Calendar {
             .to_zoned_datetime(self.zone.clone())
     }
 
+    /// To the microsecond.
+    pub fn local_exact(&self, time: Timestamp) -> ZonedDateTime {
+        jiff::Timestamp::from_microsecond(time.as_micros())
+            .unwrap_or_default()
+            .to_zoned_datetime(self.zone.clone())
+    }
+
     fn start(&self, day: Date, time: Time) -> Result<i64> {
         Ok(day
             .to_datetime(time)

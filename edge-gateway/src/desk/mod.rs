@@ -24,6 +24,7 @@ use hubline_drivers::Frame;
 use hubline_parcel::{Fact, Operator, TrackingNumber};
 use hubline_service::data_dir::DataDir;
 use hubline_service::orders::Signature;
+use hubline_service::output::or_dash;
 use hubline_service::process::blocking;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -120,10 +121,6 @@ fn signed(signature: &Signature) -> Fact {
         device_id: DEVICE.parse().ok(),
         ..signature.fact()
     }
-}
-
-fn or_dash(item: Option<impl ToString>) -> String {
-    item.map_or("-".into(), |item| item.to_string())
 }
 
 impl Desk {

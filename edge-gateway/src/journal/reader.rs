@@ -32,6 +32,10 @@ impl Stream {
             && position <= self.last()
     }
 
+    pub fn reaches(&self, event: EventId) -> bool {
+        self.progress.stream == event.stream && self.progress.last_seq >= event.seq
+    }
+
     pub fn stamp_at(&self, position: Position, stamps: &Stamps) -> Stamp {
         stamps
             .at(position)

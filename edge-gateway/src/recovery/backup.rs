@@ -31,28 +31,30 @@ pub fn back_up(config: &Config, path: &Path) -> Result<Told> {
         !swap::is_waiting(&data),
         "a restore is waiting for the gateway to start; start it first"
     );
-    let (journal, checking) = (
-        Reader::open(&data)?,
-        progress::spinner("Checking the events"),
-    );
-    let damaged = "no backup was made, since the journal is damaged; see `hubline gateway doctor`";
-    let (streams, destroyed) = (
-        journal.streams().context(damaged)?,
-        journal.count_destroyed().context(damaged)?,
-    );
-    drop(checking);
-    let ends = streams.iter().map(|stream| EventId {
-        stream: stream.progress.stream,
-        seq: stream.progress.last_seq,
+    let mut destroyed = 0;
+    // The journal first. A damaged file would replace the last good backup.
+    for format in FORMATS.into_iter().rev() {
+        let _checking = progress::spinner(&format!("Checking {}", format.file_name));
+        destroyed += verify(format, &data).with_context(|| {
+            format!(
+                "no backup was made, since the {} is damaged; see `hubline gateway doctor`",
+                format.file_name.trim_end_matches(".db")
+            )
+        })?;
+    }
+    let streams = Reader::open(&data)?.streams()?;
+    let latest = streams
+        .iter()
+        .map(|stream| stream.progress)
+        .rfind(|run| run.last_seq > 0);
+    let last = latest.map(|run| EventId {
+        stream: run.stream,
+        seq: run.last_seq,
     });
-    let ends = Vec::from_iter(ends.filter(|end| end.seq > 0));
     // A spare that has yet to restore it must not write over it.
     let is_set_up =
         data.join(ENROLMENT_FILE).exists() || Replica::open(&data)?.current_at()?.is_some();
-    let reaches = |last: EventId| {
-        ends.iter()
-            .any(|end| end.stream == last.stream && end.seq >= last.seq)
-    };
+    let reaches = |event| streams.iter().any(|stream| stream.reaches(event));
     let supersedes = |About { extent, .. }: &About| {
         extent.last.map_or(is_set_up, reaches) && destroyed <= extent.destroyed
     };
@@ -60,10 +62,7 @@ pub fn back_up(config: &Config, path: &Path) -> Result<Told> {
         path,
         KIND,
         &config.hub,
-        Extent {
-            last: ends.last().copied(),
-            destroyed,
-        },
+        Extent { last, destroyed },
         supersedes,
     )?;
     archive.add(CONFIG_FILE, config.source.text.as_bytes())?;
@@ -77,10 +76,6 @@ pub fn back_up(config: &Config, path: &Path) -> Result<Told> {
         .filter(|format| data.join(format.file_name).exists())
     {
         let (name, source) = (format.file_name, data.join(format.file_name));
-        let checking = progress::spinner(&format!("Checking {name}"));
-        // Or it would replace the last good backup.
-        verify(format, &data).context("no backup was made; see `hubline gateway doctor`")?;
-        drop(checking);
         let bar = progress::bar(&format!("Copying {name}"), 2 * source.metadata()?.len());
         // Beside the backup, since the gateway's own disk may be nearly full.
         let copy = scratch_beside(path, ".copy")?;

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::Args;
+use hubline_parcel::EventId;
 use hubline_service::data_dir::DataDir;
 use hubline_service::new_file::NewFile;
 use hubline_service::output::Told;
@@ -28,9 +29,11 @@ pub struct Reach {
 fn has_all_of(path: &Path, streams: &[Stream]) -> Result<bool> {
     let mut batches = ExportReader::new(BufReader::new(File::open(path)?))?;
     while let Some(batch) = batches.next_batch()? {
-        if !streams.iter().any(|own| {
-            own.progress.stream == batch.stream && own.progress.last_seq >= batch.last_seq()
-        }) {
+        let last = EventId {
+            stream: batch.stream,
+            seq: batch.last_seq(),
+        };
+        if !streams.iter().any(|own| own.reaches(last)) {
             return Ok(false);
         }
     }

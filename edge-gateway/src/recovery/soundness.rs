@@ -9,7 +9,8 @@ use crate::journal::{self, Reader};
 use crate::replica::{self, Replica};
 
 /// SQLite checks its own structure, and not what is in a row. So this also reads all that a start or the uplink would.
-pub fn verify(format: Format, data: &DataDir) -> Result<()> {
+/// Returns how many of its events a salvage has found destroyed.
+pub fn verify(format: Format, data: &DataDir) -> Result<u64> {
     let path = data.join(format.file_name);
     format.check(data).and_then(|()| format.verify(data))?;
     let read = || {
@@ -26,13 +27,13 @@ pub fn verify(format: Format, data: &DataDir) -> Result<()> {
             checkpoint.chutes()?;
             checkpoint.each(|_, _| Ok(true))?;
         } else if format.file_name == journal::FORMAT.file_name {
-            Reader::open(data)?.count_destroyed()?;
+            return Reader::open(data)?.count_destroyed();
         }
-        anyhow::Ok(())
+        Ok(0)
     };
     if path.exists() {
         read().with_context(|| format!("{}: damaged", path.display()))
     } else {
-        Ok(())
+        Ok(0)
     }
 }

@@ -133,7 +133,7 @@ impl Stage {
                 &format!("{whose}{}", format.file_name),
                 "parts of it make no sense",
             ),
-            Ok(()) => {}
+            Ok(_) => {}
         }
         Ok(())
     }

@@ -67,10 +67,10 @@ pub fn withdraw(data: &DataDir) -> Result<()> {
 
 /// Nothing in this process may have the databases open.
 pub fn finish(data: &DataDir, _lock: &DaemonLock) -> Result<()> {
-    journal::release_reserve_if_full(data);
     if !is_waiting(data) {
         return Ok(());
     }
+    journal::release_reserve_if_full(data);
     let incoming = DataDir::create(&data.join(INCOMING))?;
     if incoming.join(NEEDS_TAIL_FILE).exists() {
         if let Err(cause) = add_our_tail(data, &incoming) {
