@@ -1,7 +1,9 @@
-//! Scans validated, fsynced and answered: as text beside Redis, and by MQTT beside Mosquitto; and the pages and
-//! commands over a large journal. `docs/performance.md` has the method.
+//! Scans validated, fsynced and answered: as text beside Redis, and by MQTT beside Mosquitto; the pages and
+//! commands over a large journal; and the cloud beside bare PostgreSQL. `docs/performance.md` has the method.
 
 mod client;
+mod cloud;
+mod cloud_client;
 mod commands;
 mod pages;
 
@@ -236,6 +238,9 @@ fn main() -> Result<()> {
     })?;
     if is_chosen("pages") {
         pages::time(&passes, &start_gateway(inputs.path(), Protocol::Text)?)?;
+    }
+    if is_chosen("cloud") {
+        cloud::time(inputs.path())?;
     }
     if is_chosen("commands") {
         commands::time(&passes, &start_gateway(inputs.path(), Protocol::Text)?)?;

@@ -1,14 +1,20 @@
-//! The cloud service: the endpoint that hubs sync with, and the wiring of the crates beside it.
+//! The cloud service: the endpoint that hubs sync with, the console, and the wiring of the crates beside it.
 
-mod chores;
+mod certificates;
 pub mod cli;
 mod config;
-mod daemon;
+mod console;
+mod deeds;
 mod fleet;
+mod moving;
+mod node;
+mod overview;
 mod store;
 mod sync_endpoint;
 
 pub use config::Config;
-pub use daemon::Daemon;
-pub use hubline_base::api_keys::Reach;
+pub use deeds::Deed;
+pub use hubline_base::accounts::Role;
+pub use hubline_base::api_keys::Key;
+pub use node::Daemon;
 pub use store::Store;

@@ -1,45 +1,41 @@
 //! What hubs post to. A refusal is plain text, which the gateway shows to its technician.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use axum::Router;
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use hubline_base::{Database, hubs};
+use axum::{Extension, Router};
+use hubline_base::hubs::{self, Caller};
+use hubline_base::traces::Trace;
+use hubline_base::{Database, audit, server_keys};
 use hubline_log::EventLog;
 use hubline_parcel::{HubCode, StreamId};
-use hubline_service::http::bearer;
+use hubline_service::http::{bearer, read_body};
 use hubline_service::now;
 use hubline_service::process::{Trouble, blocking};
 use hubline_sync::messages::{
-    DOWN_PATH, Down, ENROL_PATH, Enrol, Enrolled, MAX_STREAMS, UP_PATH, Up, UpAnswer,
+    DOWN_PATH, Down, ENROL_PATH, Enrol, Enrolled, MAX_STREAMS, ROTATE_PATH, Rotate, UP_PATH, Up,
+    UpAnswer,
 };
 use hubline_sync::{Batch, MAX_WIRE_BYTES, Wire, WireError};
-use hubline_tracking::feed;
-use prometheus_client::metrics::counter::Counter;
-use tokio::sync::watch;
+use hubline_tracking::replicas;
 
-use crate::fleet::Fleet;
+use crate::node::Node;
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 /// Anyone may post an enrolment, so it gets no more room than it needs.
 const MAX_ENROL_BYTES: usize = 1024;
 const MIN_CREDENTIAL_CHARS: usize = 32;
 
-pub struct SyncEndpoint {
-    pub database: Arc<Database>,
-    pub log: Arc<dyn EventLog>,
-    /// The number of the store's last change.
-    pub last_change: watch::Receiver<i64>,
-    pub acknowledged_batches: Counter,
-    pub refused_requests: Counter,
-    pub trouble: Trouble,
-    pub fleet: Arc<Fleet>,
+struct SyncEndpoint {
+    node: Arc<Node>,
+    database: Arc<Database>,
+    log: Arc<dyn EventLog>,
+    trouble: Arc<Trouble>,
 }
 
 enum Refusal {
@@ -55,6 +51,12 @@ fn refuse(status: StatusCode, reason: impl ToString) -> Refusal {
 impl From<anyhow::Error> for Refusal {
     fn from(cause: anyhow::Error) -> Self {
         Self::Outage(cause)
+    }
+}
+
+impl From<(StatusCode, String)> for Refusal {
+    fn from((status, reason): (StatusCode, String)) -> Self {
+        Self::Request(status, reason)
     }
 }
 
@@ -74,35 +76,48 @@ impl From<WireError> for Refusal {
 
 type Shared = Arc<SyncEndpoint>;
 
-impl SyncEndpoint {
-    pub fn router(self) -> Router {
-        Router::new()
-            .route(
-                ENROL_PATH,
-                post(async |State(this): State<Shared>, body| {
-                    this.answer(enrol(this.clone(), body).await)
-                }),
-            )
-            .route(
-                UP_PATH,
-                post(async |State(this): State<Shared>, headers, body| {
-                    this.answer(up(this.clone(), headers, body).await)
-                }),
-            )
-            .route(
-                DOWN_PATH,
-                post(async |State(this): State<Shared>, headers, body| {
-                    this.answer(down(this.clone(), headers, body).await)
-                }),
-            )
-            .with_state(Arc::new(self))
-    }
+pub fn router(node: Arc<Node>, log: Arc<dyn EventLog>) -> Router {
+    Router::new()
+        .route(
+            ENROL_PATH,
+            post(async |State(this): State<Shared>, body| {
+                this.answer(enrol(this.clone(), body).await)
+            }),
+        )
+        .route(
+            ROTATE_PATH,
+            post(async |State(this): State<Shared>, headers, body| {
+                this.answer(rotate(this.clone(), headers, body).await)
+            }),
+        )
+        .route(
+            UP_PATH,
+            post(
+                async |State(this): State<Shared>, Extension(trace), headers, body| {
+                    this.answer(up(this.clone(), trace, headers, body).await)
+                },
+            ),
+        )
+        .route(
+            DOWN_PATH,
+            post(async |State(this): State<Shared>, headers, body| {
+                this.answer(down(this.clone(), headers, body).await)
+            }),
+        )
+        .with_state(Arc::new(SyncEndpoint {
+            database: node.store.database.clone(),
+            trouble: node.trouble("sync"),
+            node,
+            log,
+        }))
+}
 
+impl SyncEndpoint {
     fn answer(&self, outcome: Result<Vec<u8>, Refusal>) -> Response {
         match outcome {
             Ok(sealed) => sealed.into_response(),
             Err(Refusal::Request(status, reason)) => {
-                self.refused_requests.inc();
+                self.node.metrics.refused_sync_requests.inc();
                 tracing::debug!("refused a sync request: {reason}");
                 (status, reason).into_response()
             }
@@ -118,13 +133,12 @@ impl SyncEndpoint {
     }
 
     /// Comes before the body is read, so that a stranger costs one look-up.
-    async fn authenticate(&self, headers: &HeaderMap) -> Result<HubCode, Refusal> {
+    async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
         let (database, credential) = (
             self.database.clone(),
             bearer(headers).unwrap_or_default().to_owned(),
         );
-        let hub =
-            blocking(move || database.read(|sql| hubs::authenticate(sql, &credential))).await?;
+        let hub = blocking(move || hubs::authenticate(&database, &credential)).await?;
         hub.ok_or_else(|| {
             refuse(
                 StatusCode::UNAUTHORIZED,
@@ -133,10 +147,17 @@ impl SyncEndpoint {
         })
     }
 
-    fn take(&self, hub: &HubCode, body: &[u8]) -> Result<Vec<u8>, Refusal> {
-        let mut request = Up::unseal(body)?;
+    fn take(&self, caller: &Caller, body: &[u8], trace: Option<&str>) -> Result<Vec<u8>, Refusal> {
+        let (hub, mut request, mut answer) = (&caller.hub, Up::unseal(body)?, UpAnswer::default());
         if let Some(report) = request.report.take() {
-            self.fleet.hear(hub, report);
+            self.node.fleet.hear(hub, report);
+            answer.pins = self
+                .database
+                .glance(server_keys::trusted)?
+                .into_iter()
+                .map(Vec::from)
+                .collect();
+            answer.rotate = caller.is_to_rotate;
         }
         if request.streams.len() > MAX_STREAMS {
             return Err(refuse(
@@ -156,21 +177,29 @@ impl SyncEndpoint {
                     format!("{hub} may send only its own events"),
                 ));
             }
-            self.log.append(&batch, &request.batch)?;
-            self.acknowledged_batches.inc();
-            self.trouble.clear();
+            let started = Instant::now();
+            self.log.append(&batch, &request.batch, trace)?;
+            self.node
+                .metrics
+                .append_seconds
+                .observe(started.elapsed().as_secs_f64());
+            self.node.metrics.acknowledged_batches.inc();
         }
-        let confirmed = self.log.confirmed(Some(hub), &streams)?;
+        answer.confirmed = self.log.confirmed(Some(hub), &streams)?;
+        self.trouble.clear();
         Ok(UpAnswer {
             cloud_time_us: now().as_micros(),
-            confirmed,
+            ..answer
         }
         .seal())
     }
 
     /// Or a hub could take the ids of another's future events, and have those dropped as duplicates.
     fn owns(&self, hub: &HubCode, stream: &StreamId) -> anyhow::Result<bool> {
-        match self.database.read(|sql| hubs::stream_owner(sql, stream))? {
+        match self
+            .database
+            .glance(|sql| hubs::stream_owner(sql, stream))?
+        {
             Some(owner) => Ok(owner.as_ref() == Some(hub)),
             None => self
                 .database
@@ -179,33 +208,28 @@ impl SyncEndpoint {
     }
 }
 
-async fn read(body: Body, limit: usize) -> Result<axum::body::Bytes, Refusal> {
-    let too_large = || {
-        refuse(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the request is cut short, or over {limit} bytes"),
-        )
-    };
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    let bytes = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await;
-    bytes
-        .map_err(|_| refuse(StatusCode::REQUEST_TIMEOUT, "the request came too slowly"))?
-        .map_err(|_| too_large())
+fn check_strength(credential: &str) -> Result<(), Refusal> {
+    (credential.len() >= MIN_CREDENTIAL_CHARS)
+        .then_some(())
+        .ok_or_else(|| refuse(StatusCode::BAD_REQUEST, "the credential is too short"))
 }
 
 async fn enrol(this: Shared, body: Body) -> Result<Vec<u8>, Refusal> {
-    let Enrol { secret, credential } = Enrol::unseal(&read(body, MAX_ENROL_BYTES).await?)?;
-    if credential.len() < MIN_CREDENTIAL_CHARS {
-        return Err(refuse(
-            StatusCode::BAD_REQUEST,
-            "the credential is too short",
-        ));
-    }
+    let Enrol { secret, credential } = Enrol::unseal(&read_body(body, MAX_ENROL_BYTES).await?)?;
+    check_strength(&credential)?;
     let hub = blocking(move || {
-        this.database
-            .write(|sql| hubs::enrol(sql, &secret, &credential, now()))
+        // Anyone may ask, so a stranger must not get a writer's turn.
+        if !this.database.glance(|sql| hubs::is_invited(sql, &secret))? {
+            return Ok(None);
+        }
+        this.database.write(|sql| {
+            let hub = hubs::enrol(sql, &secret, &credential, now())?;
+            hub.iter()
+                .try_for_each(|hub| {
+                    audit::record(sql, &format!("hub {hub}"), "enrol", hub.as_str())
+                })
+                .map(|()| hub)
+        })
     })
     .await?;
     let remedy = "this join token is used, expired or from another cloud; make a new one with `hubline cloud hub add`";
@@ -216,31 +240,49 @@ async fn enrol(this: Shared, body: Body) -> Result<Vec<u8>, Refusal> {
     Ok(Enrolled {}.seal())
 }
 
-async fn up(this: Shared, headers: HeaderMap, body: Body) -> Result<Vec<u8>, Refusal> {
-    let hub = this.authenticate(&headers).await?;
-    let body = read(body, MAX_WIRE_BYTES).await?;
-    blocking(move || Ok(this.take(&hub, &body))).await?
+async fn rotate(this: Shared, headers: HeaderMap, body: Body) -> Result<Vec<u8>, Refusal> {
+    let Caller { hub, .. } = this.authenticate(&headers).await?;
+    let Rotate { credential } = Rotate::unseal(&read_body(body, MAX_ENROL_BYTES).await?)?;
+    check_strength(&credential)?;
+    let is_taken = blocking(move || {
+        this.database
+            .write(|sql| hubs::offer(sql, &hub, &credential))
+    })
+    .await?;
+    is_taken
+        .then(|| Enrolled {}.seal())
+        .ok_or_else(|| refuse(StatusCode::CONFLICT, "no new credential was asked for"))
+}
+
+async fn up(
+    this: Shared,
+    Trace(trace): Trace,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Vec<u8>, Refusal> {
+    let caller = this.authenticate(&headers).await?;
+    let body = read_body(body, MAX_WIRE_BYTES).await?;
+    blocking(move || Ok(this.take(&caller, &body, trace.as_deref()))).await?
 }
 
 async fn down(this: Shared, headers: HeaderMap, body: Body) -> Result<Vec<u8>, Refusal> {
     this.authenticate(&headers).await?;
-    let request = Down::unseal(&read(body, MAX_WIRE_BYTES).await?)?;
+    let request = Down::unseal(&read_body(body, MAX_WIRE_BYTES).await?)?;
     let (mut last_change, wait) = (
-        this.last_change.clone(),
+        this.node.last_change.subscribe(),
         Duration::from_millis(request.wait_ms.into()).min(LONGEST_WAIT),
     );
-    tokio::time::timeout(
+    let changed = tokio::time::timeout(
         wait,
         last_change.wait_for(|&change| change > request.cursor.after),
-    )
-    .await
-    .ok();
+    );
+    this.node.closing.run_until_cancelled(changed).await;
     // It may have been revoked while it waited.
-    let hub = this.authenticate(&headers).await?;
+    let Caller { hub, .. } = this.authenticate(&headers).await?;
     Ok(blocking(move || {
         Ok(this
             .database
-            .read(|sql| feed::page(sql, &hub, &request))?
+            .read(|sql| replicas::page(sql, &hub, &request))?
             .seal())
     })
     .await?)

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use hubline_cloud::{Reach, Store};
+use hubline_cloud::{Deed, Key, Role, Store};
 use hubline_service::data_dir::DataDir;
 use hubline_service::process::{blocking, shutdown_on_signal};
 use hubline_service::secret;
@@ -30,6 +30,8 @@ static HUBS: [Hub; 2] = [
         postcodes: 10_000..15_000,
     },
 ];
+const WHO: &str = "demo";
+const ADMIN: &str = "admin";
 const PARCELS_A_WAVE: u32 = 300;
 const WAVE: Duration = Duration::from_mins(1);
 /// A manifest reaches the hubs this long before its parcels do.
@@ -44,16 +46,13 @@ pub struct Demo {
     /// Use this Kafka as the event log, as in 127.0.0.1:9092
     #[arg(long, value_name = "BROKERS")]
     kafka: Option<String>,
-    /// Not available: this version keeps its store in SQLite
-    #[arg(long, value_name = "URL", hide = true)]
+    /// Use this PostgreSQL as the store. It must be empty, or the one that this --data-dir was used with
+    #[arg(long, value_name = "URL")]
     database: Option<String>,
 }
 
 impl Demo {
     pub async fn run(self) -> Result<()> {
-        if self.database.is_some() {
-            bail!("this version keeps its store in SQLite only; leave --database out");
-        }
         let shutdown = shutdown_on_signal()?;
         let temporary = tempfile::Builder::new().prefix("hubline-demo-").tempdir()?;
         let folder = self.data_dir.as_deref().unwrap_or(temporary.path());
@@ -63,19 +62,20 @@ impl Demo {
         let store = Arc::new(Store::open(cloud_config(
             folder,
             address,
-            self.kafka.as_deref(),
+            [("kafka", self.kafka), ("database", self.database)],
         )?)?);
-        let cloud = hubline_cloud::Daemon::start(&store).await?;
+        let cloud = hubline_cloud::Daemon::start(store.clone()).await?;
         let mut hubs = Vec::new();
         let running = shutdown.run_until_cancelled(async {
             wait_until_ready(&cloud).await?;
+            let secret = async |deed| anyhow::Ok(store.perform(WHO, deed).await?.told.to_string());
             for (hub, port) in HUBS.iter().zip(8080..) {
                 let starting = DemoHub::start(
                     folder,
                     hub,
                     port,
                     address,
-                    store.add_hub(hub.code.parse()?)?,
+                    secret(Deed::AddHub(hub.code.parse()?)).await?,
                 );
                 hubs.push(
                     starting
@@ -83,9 +83,18 @@ impl Demo {
                         .await?,
                 );
             }
-            let key = store.add_key(&format!("demo {}", hubline_service::now()), &Reach::All)?;
+            let key = secret(Deed::AddKey(Key::new(
+                &format!("demo {}", hubline_service::now()),
+                None,
+                Vec::new(),
+                None,
+            )))
+            .await?;
+            // An earlier run has left its account, if it had the same folder.
+            secret(Deed::RemoveAccount(ADMIN.into())).await.ok();
+            let password = secret(Deed::AddAccount(ADMIN.into(), Role::Admin)).await?;
             run_belts(folder, &store, &hubs, |parcel| {
-                announce(folder, &cloud.url, &hubs, &key, parcel)
+                announce(folder, &cloud.url, &hubs, [&key, &password], parcel)
             })
             .await
         });
@@ -129,22 +138,26 @@ fn free_address(usual_port: u16) -> Result<SocketAddr> {
 fn cloud_config(
     folder: &Path,
     address: SocketAddr,
-    kafka: Option<&str>,
+    services: [(&str, Option<String>); 2],
 ) -> Result<hubline_cloud::Config> {
-    let kafka = kafka
-        .map(|brokers| format!("kafka = {brokers:?}\n"))
-        .unwrap_or_default();
+    let line = |(name, value): (&str, Option<String>)| {
+        Some(format!(
+            "{name} = {}\n",
+            hubline_service::config::quoted(&value?)
+        ))
+    };
+    let services: String = services.into_iter().filter_map(line).collect();
     let path = folder.join("cloud.toml");
     std::fs::write(
         &path,
-        format!("data_dir = \"cloud-data\"\nlisten = \"{address}\"\n{kafka}"),
+        format!("data_dir = \"cloud-data\"\nlisten = \"{address}\"\ndrain_seconds = 0\n{services}"),
     )?;
     hubline_cloud::Config::load(&path)
 }
 
 async fn wait_until_ready(cloud: &hubline_cloud::Daemon) -> Result<()> {
     let waiting = async {
-        while !cloud.is_ready() {
+        while !cloud.is_healthy() {
             sleep(Duration::from_millis(50)).await;
         }
     };
@@ -171,7 +184,7 @@ async fn run_belts(
         } = network.wave(PARCELS_A_WAVE, WAVE);
         let (store, path) = (store.clone(), folder.join("shipments.csv"));
         std::fs::write(&path, manifest)?;
-        blocking(move || store.import_shipments(&path)).await?;
+        blocking(move || store.import_shipments(WHO, &path)).await?;
         if let Some(started) = started.take() {
             started(&flawless);
         }
@@ -198,13 +211,20 @@ async fn play(scans: Vec<Scan>, conveyors: Vec<Conveyor>) {
     }
 }
 
-fn announce(folder: &Path, cloud_url: &str, hubs: &[DemoHub], key: &str, parcel: &str) {
+fn announce(
+    folder: &Path,
+    cloud_url: &str,
+    hubs: &[DemoHub],
+    [key, password]: [&str; 2],
+    parcel: &str,
+) {
     println!("\nHubline is running, with simulated parcels. Ctrl-C stops it.\n");
     for (hub, running) in HUBS.iter().zip(hubs) {
         println!("  {}  {}/", hub.code, running.board_url());
     }
     println!("  Cloud API   {cloud_url}/openapi.json");
-    println!("  All hubs    {cloud_url}/hubs, with the key below\n");
+    println!("  Tracking    {cloud_url}/track/{parcel}");
+    println!("  Console     {cloud_url}/console, as {ADMIN} with the password {password}\n");
     println!("For the scan station and the desk, sign in as {SUPERVISOR}, with the password\n");
     for (hub, running) in HUBS.iter().zip(hubs) {
         println!("  {}  at {}", running.password, hub.code);

@@ -110,7 +110,7 @@ fn a_scanner_that_is_down_or_has_stopped_beside_a_busy_one_is_named() {
 
 #[test]
 fn a_low_disk_a_wrong_clock_a_dead_link_and_an_old_replica_each_open_and_clear() {
-    let mut cloud = Cloud::started(&Log::Embedded);
+    let mut cloud = Cloud::started(&Backend::EMBEDDED);
     let mut hub = Hub::enrolled("A", &cloud);
     hub.edit_config(
         "[cloud]",

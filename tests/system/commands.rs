@@ -88,8 +88,8 @@ fn a_first_configuration_is_valid_with_all_its_examples_turned_on_and_is_never_o
     }
 }
 
-pub fn test_scans_reach_no_customer(log: &Log) -> Cloud {
-    let cloud = Cloud::started(log);
+pub fn test_scans_reach_no_customer(backend: &Backend) -> Cloud {
+    let cloud = Cloud::started(backend);
     cloud.import("shipments", &manifest(&[UPS.into()]));
     let mut hub = Hub::online("A", &cloud);
     hub.import("sort-plan", "destination_hub,chute\nB,7\n");
@@ -136,7 +136,7 @@ pub fn test_scans_reach_no_customer(log: &Log) -> Cloud {
 
 #[test]
 fn test_scans_go_the_whole_way_and_reach_no_customer() {
-    let mut cloud = test_scans_reach_no_customer(&Log::Embedded);
+    let mut cloud = test_scans_reach_no_customer(&Backend::EMBEDDED);
     let hub = Hub::online("C", &cloud);
     cloud.stop();
     hub.refuses(&["test-scan"], "the link is down");
@@ -255,7 +255,7 @@ fn events_are_filtered_and_followed_across_a_restart() {
 
 #[test]
 fn a_bundle_has_what_support_needs_and_no_secret() {
-    let cloud = Cloud::started(&Log::Embedded);
+    let cloud = Cloud::started(&Backend::EMBEDDED);
     let mut hub = Hub::enrolled("A", &cloud);
     let logins = device(
         "gate",

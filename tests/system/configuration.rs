@@ -77,7 +77,7 @@ fn a_mistake_is_named_by_file_line_and_remedy() {
 
 #[test]
 fn a_second_daemon_on_the_same_data_is_refused_and_the_first_goes_on() {
-    let (cloud, hub) = (Cloud::started(&Log::Embedded), Hub::started("A", ""));
+    let (cloud, hub) = (Cloud::started(&Backend::EMBEDDED), Hub::started("A", ""));
     cloud.refuses(&["run"], "already running");
     hub.refuses(&["run"], "already running");
     assert_eq!(hub.inbound().verdict("NoRead"), "no_read");
@@ -95,7 +95,7 @@ fn a_journal_is_not_taken_over_by_another_hub() {
 
 #[test]
 fn data_from_a_newer_version_is_refused_and_left_untouched() {
-    let (mut cloud, mut hub) = (Cloud::started(&Log::Embedded), Hub::started("A", ""));
+    let (mut cloud, mut hub) = (Cloud::started(&Backend::EMBEDDED), Hub::started("A", ""));
     hub.inbound().scan("NoRead");
     cloud.stop();
     hub.stop();

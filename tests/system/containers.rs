@@ -27,9 +27,10 @@ fn station(role: &str) -> (u16, String) {
     )
 }
 
-#[test]
-fn offline_nineteen_of_twenty_depart_and_the_next_hub_finds_one_short_and_one_over() {
-    let (mut cloud, numbers) = (Cloud::started(&Log::Embedded), numbers(21));
+fn offline_nineteen_of_twenty_depart_and_the_next_hub_finds_one_short_and_one_over(
+    backend: &Backend,
+) {
+    let (mut cloud, numbers) = (Cloud::started(backend), numbers(21));
     cloud.import("shipments", &manifest(&numbers));
     let (mut origin, mut next) = (Hub::online("A", &cloud), Hub::online("B", &cloud));
     [&origin, &next]
@@ -249,9 +250,10 @@ fn scanners_alone_take_a_bag_through_a_hub_by_a_manifest_on_a_stick() {
     next.refuses(&["container", "show", "T2"], "knows no container");
 }
 
-#[test]
-fn a_large_trailers_manifest_arrives_whole_shows_missorts_and_is_not_used_for_its_next_trip() {
-    let (cloud, numbers) = (Cloud::started(&Log::Embedded), numbers(901));
+fn a_large_trailers_manifest_arrives_whole_shows_missorts_and_is_not_used_for_its_next_trip(
+    backend: &Backend,
+) {
+    let (cloud, numbers) = (Cloud::started(backend), numbers(901));
     cloud.import("shipments", &manifest(&numbers));
     cloud.import(
         "shipments",
@@ -398,3 +400,8 @@ fn an_unloading_that_is_taken_up_again_is_one_and_a_parcel_scanned_before_it_is_
     );
     eventually(["short T1 2"], || hub.alerts());
 }
+
+on_both_backends!(
+    offline_nineteen_of_twenty_depart_and_the_next_hub_finds_one_short_and_one_over,
+    a_large_trailers_manifest_arrives_whole_shows_missorts_and_is_not_used_for_its_next_trip,
+);

@@ -82,7 +82,7 @@ fn a_sorter_gets_its_chute_from_a_stalled_disk_and_that_is_counted() {
 
 #[test]
 fn a_failing_disk_withholds_replies_keeps_uplinking_and_recovers_by_itself() {
-    let cloud = Cloud::started(&Log::Embedded);
+    let cloud = Cloud::started(&Backend::EMBEDDED);
     let (hub, faults) = faulty(Hub::enrolled("A", &cloud));
     let (numbers, mut belt) = (numbers(3), hub.inbound());
     belt.scan(&numbers[0]);
@@ -106,7 +106,7 @@ fn a_failing_disk_withholds_replies_keeps_uplinking_and_recovers_by_itself() {
 
 #[test]
 fn a_hub_whose_clock_is_years_ahead_sorts_as_usual_and_its_events_get_true_times() {
-    let mut cloud = Cloud::started(&Log::Embedded);
+    let mut cloud = Cloud::started(&Backend::EMBEDDED);
     let (numbers, mut hub) = (numbers(1), Hub::enrolled("A", &cloud));
     cloud.import("shipments", &manifest(&numbers));
     hub.import("shipments", &manifest(&numbers));
@@ -151,7 +151,7 @@ fn a_hub_whose_clock_is_years_ahead_sorts_as_usual_and_its_events_get_true_times
 
 #[test]
 fn a_hung_disk_raises_the_alarm_keeps_uplinking_and_does_not_age_the_repeat_window() {
-    let cloud = Cloud::started(&Log::Embedded);
+    let cloud = Cloud::started(&Backend::EMBEDDED);
     let (hub, faults) = faulty(Hub::enrolled("A", &cloud));
     let numbers = numbers(2);
     hub.inbound().scan(&numbers[0]);
@@ -219,7 +219,7 @@ fn a_sorter_does_not_wait_for_a_parcel_on_a_stalled_disk_and_the_parcel_is_known
 
 #[test]
 fn a_damaged_record_is_set_aside_and_the_rest_of_the_journal_drains() {
-    let (cloud, numbers) = (Cloud::started(&Log::Embedded), numbers(3));
+    let (cloud, numbers) = (Cloud::started(&Backend::EMBEDDED), numbers(3));
     let mut hub = Hub::started("A", &format!("[cloud]\nurl = {:?}\n", cloud.url));
     numbers
         .iter()

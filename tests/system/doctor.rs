@@ -153,7 +153,7 @@ fn each_silent_scanner_gets_its_own_diagnosis_with_or_without_the_daemon() {
 
 #[test]
 fn a_sound_hub_passes_and_each_step_to_the_cloud_is_told_apart() {
-    let mut cloud = Cloud::new(&Log::Embedded);
+    let mut cloud = Cloud::new(&Backend::EMBEDDED);
     cloud.write("config.toml", &(cloud.read("config.toml") + "[tls]\n"));
     let url = cloud.url.replace("http://127.0.0.1", "https://localhost");
     let start = |cloud: &mut Cloud| {
@@ -198,7 +198,12 @@ fn a_sound_hub_passes_and_each_step_to_the_cloud_is_told_apart() {
     cloud.run(&["hub", "revoke", "A"]);
     finds(&hub, "credentials", "failed", "revoked");
     cloud.stop();
-    std::fs::remove_file(cloud.path("data/tls.pem")).unwrap();
+    cloud.run(&[
+        "certificate",
+        "use",
+        &cloud.run(&["certificate", "add"]),
+        "--force",
+    ]);
     start(&mut cloud);
     finds(
         &hub,

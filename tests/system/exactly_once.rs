@@ -22,9 +22,9 @@ pub fn assert_in_order(scans: &[Value]) {
 }
 
 /// Returns the cloud, with what it must hold.
-pub fn survive_an_outage_and_crashes(log: &Log) -> (Cloud, Vec<Value>) {
+pub fn survive_an_outage_and_crashes(backend: &Backend) -> (Cloud, Vec<Value>) {
     let numbers = numbers(SCANS as u64);
-    let mut cloud = Cloud::started(log);
+    let mut cloud = Cloud::started(backend);
     let mut hub = Hub::online("A", &cloud);
     cloud.import("shipments", &manifest(&numbers[..2000]));
     eventually(2000, || hub.status()["replica"].clone());
@@ -81,5 +81,5 @@ pub fn survive_an_outage_and_crashes(log: &Log) -> (Cloud, Vec<Value>) {
 
 #[test]
 fn every_answered_scan_reaches_the_embedded_log_once_and_in_order() {
-    survive_an_outage_and_crashes(&Log::Embedded);
+    survive_an_outage_and_crashes(&Backend::EMBEDDED);
 }

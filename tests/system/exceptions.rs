@@ -41,9 +41,8 @@ fn history(cloud: &Cloud, number: &str) -> Vec<Value> {
         .unwrap_or_default()
 }
 
-#[test]
-fn an_intercept_diverts_a_parcel_at_a_hub_that_is_off_its_route_and_offline() {
-    let mut cloud = Cloud::started(&Log::Embedded);
+fn an_intercept_diverts_a_parcel_at_a_hub_that_is_off_its_route_and_offline(backend: &Backend) {
+    let mut cloud = Cloud::started(backend);
     let [origin, stray] = network(&cloud, ["A", "X"]);
     origin.inbound().scan(UPS);
     origin.order("container open T1 --kind trailer --to X --mixed");
@@ -77,9 +76,8 @@ fn an_intercept_diverts_a_parcel_at_a_hub_that_is_off_its_route_and_offline() {
     assert_eq!(stray.outbound().scan(UPS), format!("{UPS},ok,TO-C"));
 }
 
-#[test]
-fn a_parcel_that_is_returned_over_two_hubs_ends_as_returned_with_no_gap() {
-    let cloud = Cloud::started(&Log::Embedded);
+fn a_parcel_that_is_returned_over_two_hubs_ends_as_returned_with_no_gap(backend: &Backend) {
+    let cloud = Cloud::started(backend);
     let [a, b, c] = network(&cloud, ["A", "B", "C"]);
     let arrive = |hub: &Hub, from: Option<&str>, chute: &str| {
         let view = || hub.order(&format!("parcel {UPS}"));
@@ -113,9 +111,10 @@ fn a_parcel_that_is_returned_over_two_hubs_ends_as_returned_with_no_gap() {
     a.refuses(&["return", UPS], "is returned already");
 }
 
+/// Embedded only, since Kafka has a clock of its own that cannot be put forward.
 #[test]
 fn a_reused_number_shows_only_its_new_history() {
-    let mut cloud = Cloud::started(&Log::Embedded);
+    let mut cloud = Cloud::started(&Backend::EMBEDDED);
     let [mut hub] = network(&cloud, ["A"]);
     hub.order(&format!("exception {UPS}"));
     ["arrive", "dispatch", "deliver"]
@@ -196,10 +195,9 @@ fn a_no_read_is_keyed_in_once() {
     hub.refuses(&["key-in", &id, S10], "keyed in already");
 }
 
-#[test]
-fn a_new_label_is_printed_and_both_mean_one_parcel_everywhere() {
+fn a_new_label_is_printed_and_both_mean_one_parcel_everywhere(backend: &Backend) {
     let (cloud, printer) = (
-        Cloud::started(&Log::Embedded),
+        Cloud::started(backend),
         TcpListener::bind(("127.0.0.1", free_port())).unwrap(),
     );
     let [mut hub, next, mut offline] = network(&cloud, ["A", "B", "C"]);
@@ -251,9 +249,8 @@ fn a_new_label_is_printed_and_both_mean_one_parcel_everywhere() {
     );
 }
 
-#[test]
-fn a_void_takes_a_scan_back_even_offline_after_the_cloud_has_folded_it() {
-    let mut cloud = Cloud::started(&Log::Embedded);
+fn a_void_takes_a_scan_back_even_offline_after_the_cloud_has_folded_it(backend: &Backend) {
+    let mut cloud = Cloud::started(backend);
     let [mut hub, other] = network(&cloud, ["A", "B"]);
     hub.inbound().scan(UPS);
     hub.outbound().scan(UPS);
@@ -378,9 +375,8 @@ fn the_local_api_wants_its_token_and_names_what_is_wrong_with_a_request() {
     }
 }
 
-#[test]
-fn a_label_never_takes_the_place_of_a_shipment_or_of_another_parcels_label() {
-    let mut cloud = Cloud::started(&Log::Embedded);
+fn a_label_never_takes_the_place_of_a_shipment_or_of_another_parcels_label(backend: &Backend) {
+    let mut cloud = Cloud::started(backend);
     let [hub, mut other] = network(&cloud, ["A", "B"]);
     let [early, late, shared, second] = &numbers(4)[..] else {
         panic!()
@@ -409,3 +405,11 @@ fn a_label_never_takes_the_place_of_a_shipment_or_of_another_parcels_label() {
     }
     assert_eq!(cloud.track(UPS)["destination_hub"], "C");
 }
+
+on_both_backends!(
+    an_intercept_diverts_a_parcel_at_a_hub_that_is_off_its_route_and_offline,
+    a_parcel_that_is_returned_over_two_hubs_ends_as_returned_with_no_gap,
+    a_new_label_is_printed_and_both_mean_one_parcel_everywhere,
+    a_void_takes_a_scan_back_even_offline_after_the_cloud_has_folded_it,
+    a_label_never_takes_the_place_of_a_shipment_or_of_another_parcels_label,
+);

@@ -4,9 +4,8 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-#[test]
-fn the_cloud_shows_each_hubs_contact_version_backlog_clock_and_devices() {
-    let cloud = Cloud::started(&Log::Embedded);
+fn the_cloud_shows_each_hubs_contact_version_backlog_clock_and_devices(backend: &Backend) {
+    let cloud = Cloud::started(backend);
     let (_well, mut ailing) = (Hub::online("A", &cloud), Hub::enrolled("B", &cloud));
     ailing.write(
         "config.toml",
@@ -46,38 +45,22 @@ fn the_cloud_shows_each_hubs_contact_version_backlog_clock_and_devices() {
             .map(|name| metric(&cloud.url, name))
     });
 
-    let page = |key: &str| {
-        fetch(
-            http()
-                .get(format!("{}/hubs", cloud.url))
-                .header("cookie", format!("hubline-key={key}")),
-        )
-        .1
-    };
-    let shown = page(&cloud.key);
+    let shown = crate::console::Visitor::new(&cloud, "viewer")
+        .get("/console/hubs")
+        .1;
     assert!(
         shown.contains("days ahead") && shown.contains("unplugged") && !shown.contains("<b>tty")
-    );
-    let shippers = cloud.run(&["key", "add", "shop", "--owner", "shop"]);
-    assert!(
-        ["", "hlk_0", &shippers]
-            .iter()
-            .all(|key| !page(key).contains("unplugged"))
     );
 
     // It outlasts both the hub and the cloud's own restart.
     drop((ailing, _well));
     let mut cloud = cloud;
     cloud.stop();
-    let store = rusqlite::Connection::open(cloud.path("data/store.db")).unwrap();
-    store
-        .execute(
-            "UPDATE hub SET reported_us = reported_us - 61000000 WHERE code = 'A'",
-            [],
-        )
-        .unwrap();
+    cloud.tamper("UPDATE hub SET reported_us = reported_us - 61000000 WHERE code = 'A'");
     assert_eq!(
         states(&json_lines(&cloud.run(&["hub", "list", "--json"])))[0],
         "A silent"
     );
 }
+
+on_both_backends!(the_cloud_shows_each_hubs_contact_version_backlog_clock_and_devices,);

@@ -1,120 +1,55 @@
 //! On a real broker, read by `kcat`. librdkafka's mock cluster shows aborted records, so it could prove none of this.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::process::Command;
 
-use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
+use rdkafka::admin::{AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::Value;
 
 use crate::rig::*;
 use crate::{commands, demo, exactly_once, spare, sync};
 
-fn prefix(log: &Log) -> &str {
-    let Log::Kafka { prefix, .. } = log else {
-        panic!("not Kafka")
-    };
-    prefix
-}
-
-/// The events that a `read_committed` consumer sees. Each must be there once, under its subject, and after the earlier
-/// ones of its stream in the same partition.
-fn committed_events(prefix: &str) -> Vec<Value> {
-    let topic = format!("{prefix}shipment-events");
-    let arguments = [
-        "-C",
-        "-e",
-        "-q",
-        "-X",
-        "isolation.level=read_committed",
-        "-f",
-        "[%p,\"%k\",%s]\\n",
-        "-t",
-        &topic,
-    ];
-    let output = Command::new("kcat")
-        .args(["-b", &Log::brokers()])
-        .args(arguments)
-        .output()
-        .expect("kcat is not installed");
-    let (mut ids, mut last_seqs, mut events) = (HashSet::new(), HashMap::new(), Vec::new());
-    for record in json_lines(&String::from_utf8(output.stdout).unwrap()) {
-        let (partition, key, event) = (&record[0], &record[1], &record[2]);
-        assert!(ids.insert(event["event_id"].to_string()), "twice: {event}");
-        assert_eq!(
-            key,
-            ["tracking_number", "container", "device_id"]
-                .map(|name| &event[name])
-                .into_iter()
-                .find(|subject| !subject.is_null())
-                .unwrap()
-        );
-        let earlier = last_seqs.insert(
-            format!("{partition} {}", event["stream"]),
-            event["seq"].as_u64(),
-        );
-        assert!(
-            earlier.flatten() < event["seq"].as_u64(),
-            "out of order: {event}"
-        );
-        events.push(event.clone());
-    }
-    events
-}
-
 #[track_caller]
-fn assert_same_events(mut left: Vec<Value>, mut right: Vec<Value>) {
+pub fn assert_same_events(mut left: Vec<Value>, mut right: Vec<Value>) {
     for events in [&mut left, &mut right] {
         events.sort_by_cached_key(|event| event["event_id"].to_string());
     }
+    let difference = left.iter().zip(&right).find(|(left, right)| left != right);
     assert!(
         left == right,
-        "{} events differ from {}",
+        "{} events differ from {}: {difference:?}",
         left.len(),
         right.len()
     );
 }
 
-fn client() -> ClientConfig {
-    let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", Log::brokers());
-    config
-}
-
 #[test]
-#[ignore = "needs Kafka and kcat"]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
 fn every_answered_scan_reaches_kafka_once_and_in_order() {
-    let log = Log::kafka();
-    let (cloud, _) = exactly_once::survive_an_outage_and_crashes(&log);
+    let backend = Backend::at_scale();
+    let (cloud, _) = exactly_once::survive_an_outage_and_crashes(&backend);
     let stored = cloud.events();
-    eventually(stored.len(), || committed_events(prefix(&log)).len());
-    assert_same_events(committed_events(prefix(&log)), stored);
+    eventually(stored.len(), || backend.topics().events().len());
+    assert_same_events(backend.topics().events(), stored);
 }
 
 #[test]
-#[ignore = "needs Kafka"]
-fn a_parcel_crosses_two_hubs() {
-    sync::a_parcel_crosses_two_hubs(&Log::kafka());
+#[ignore = "needs Kafka and PostgreSQL"]
+fn either_service_can_be_used_without_the_other() {
+    sync::a_cloud_restored_from_a_backup_is_healed(&Backend::kafka_alone());
+    let backend = Backend {
+        kafka: None,
+        database: Some(Database::on(&service("DATABASE"))),
+    };
+    sync::a_cloud_restored_from_a_backup_is_healed(&backend);
 }
 
 #[test]
-#[ignore = "needs Kafka"]
-fn a_bad_event_is_set_aside_and_the_rest_go_on() {
-    sync::a_bad_event_is_set_aside_and_the_rest_go_on(&Log::kafka());
-}
-
-#[test]
-#[ignore = "needs Kafka"]
-fn a_cloud_restored_from_a_backup_is_healed() {
-    sync::a_cloud_restored_from_a_backup_is_healed(&Log::kafka());
-}
-
-#[test]
-#[ignore = "needs Kafka and kcat"]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
 fn a_transaction_that_a_dead_sequencer_left_open_is_aborted_and_never_seen() {
-    let (log, numbers) = (Log::kafka(), numbers(40));
-    let mut cloud = Cloud::started(&log);
+    let (backend, numbers) = (Backend::at_scale(), numbers(40));
+    let mut cloud = Cloud::started(&backend);
     let hub = Hub::online("A", &cloud);
     hub.inbound().scan_all(&numbers[..20], drop);
     eventually(20, || cloud.scans().len());
@@ -124,12 +59,14 @@ fn a_transaction_that_a_dead_sequencer_left_open_is_aborted_and_never_seen() {
     let mut phantom = cloud.scans().remove(0);
     let stream = phantom["stream"].as_str().unwrap().to_owned();
     phantom["event_id"] = format!("{stream}-21").into();
-    let topic = |name| format!("{}{name}", prefix(&log));
+    let topic = |name| format!("{}{name}", backend.topics().prefix);
     let leave_open = |partition: i32| {
-        let zombie: BaseProducer = client()
+        let zombie: BaseProducer = backend
+            .topics()
+            .client()
             .set(
                 "transactional.id",
-                format!("{}hubline-sequencer-{partition}", prefix(&log)),
+                format!("{}hubline-sequencer-{partition}", backend.topics().prefix),
             )
             .create()
             .unwrap();
@@ -165,34 +102,21 @@ fn a_transaction_that_a_dead_sequencer_left_open_is_aborted_and_never_seen() {
         "a zombie was not fenced"
     );
     assert_eq!(cloud.scans(), hub.events());
-    assert_same_events(committed_events(prefix(&log)), hub.events());
+    assert_same_events(as_recorded(backend.topics().events()), hub.events());
 }
 
 #[test]
-#[ignore = "needs Kafka and kcat"]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
 fn topics_that_are_recreated_empty_are_filled_again_by_the_hubs_and_the_outbox() {
-    let (log, numbers) = (Log::kafka(), numbers(600));
-    let mut cloud = Cloud::started(&log);
+    let (backend, numbers) = (Backend::at_scale(), numbers(600));
+    let mut cloud = Cloud::started(&backend);
     let hub = Hub::online("A", &cloud);
-    let delete_topics = || {
-        let topics = [
-            "hub-batches",
-            "stream-cursors",
-            "shipment-events",
-            "set-aside-events",
-        ]
-        .map(|name| format!("{}{name}", prefix(&log)));
-        let admin: AdminClient<_> = client().create().unwrap();
-        let options = AdminOptions::new().operation_timeout(Some(PATIENCE));
-        let deleted = futures_executor::block_on(
-            admin.delete_topics(&topics.each_ref().map(String::as_str), &options),
-        );
-        assert!(deleted.unwrap().iter().all(Result::is_ok));
-    };
+    let delete_topics = || assert!(backend.topics().delete(&TOPICS, PATIENCE));
     let all_arrive = |cloud: &Cloud, count: usize| {
         hub.inbound().scan_all(&numbers[count - 200..count], drop);
         eventually(count, || cloud.scans().len());
-        eventually(count + 1, || committed_events(prefix(&log)).len());
+        eventually(count + 1, || backend.topics().events().len());
+        eventually(count, || backend.topics().statuses().len());
     };
     cloud.import("shipments", &manifest(&numbers[..1]));
     all_arrive(&cloud, 200);
@@ -202,20 +126,24 @@ fn topics_that_are_recreated_empty_are_filled_again_by_the_hubs_and_the_outbox()
     all_arrive(&cloud, 400);
     delete_topics();
     all_arrive(&cloud, 600);
-    assert_same_events(committed_events(prefix(&log)), cloud.events());
+    assert_same_events(
+        as_recorded(backend.topics().events()),
+        as_recorded(cloud.events()),
+    );
 }
 
 #[test]
-#[ignore = "needs Kafka and kcat"]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
 fn adding_partitions_doubles_nothing() {
-    let (log, numbers) = (Log::kafka(), numbers(40));
-    let mut cloud = Cloud::started(&log);
+    let (backend, numbers) = (Backend::at_scale(), numbers(40));
+    let mut cloud = Cloud::started(&backend);
     let hub = Hub::online("A", &cloud);
     hub.inbound().scan_all(&numbers[..20], drop);
     eventually(20, || cloud.scans().len());
-    let topics = ["hub-batches", "stream-cursors"].map(|name| format!("{}{name}", prefix(&log)));
-    let (admin, more): (AdminClient<_>, _) = (
-        client().create().unwrap(),
+    let topics = ["hub-batches", "stream-cursors", "shipment-events"]
+        .map(|name| format!("{}{name}", backend.topics().prefix));
+    let (admin, more) = (
+        backend.topics().admin(),
         topics.each_ref().map(|topic| NewPartitions::new(topic, 13)),
     );
     assert!(
@@ -228,17 +156,24 @@ fn adding_partitions_doubles_nothing() {
     cloud.start();
     hub.inbound().scan_all(&numbers[20..], drop);
     eventually(40, || cloud.scans().len());
-    assert_same_events(committed_events(prefix(&log)), hub.events());
+    assert_same_events(as_recorded(backend.topics().events()), hub.events());
 }
 
 #[test]
-#[ignore = "needs Kafka and kcat"]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
 fn the_demo_publishes_each_event_once() {
-    let folder = tempfile::tempdir().unwrap();
+    let (folder, database) = (
+        tempfile::tempdir().unwrap(),
+        Database::on(&service("DATABASE")),
+    );
+    let topics = Topics {
+        brokers: service("KAFKA"),
+        prefix: String::new(),
+    };
     demo::run_until(
         "out_for_delivery",
         folder.path(),
-        &["--kafka", &Log::brokers()],
+        &["--kafka", &topics.brokers, "--database", &database.url],
     );
     let config = folder.path().join("cloud.toml");
     let listed = Command::new(env!("CARGO_BIN_EXE_hubline"))
@@ -247,7 +182,7 @@ fn the_demo_publishes_each_event_once() {
         .output();
     let (stored, published) = (
         json_lines(&String::from_utf8(listed.unwrap().stdout).unwrap()),
-        committed_events(""),
+        topics.events(),
     );
     let published: HashSet<_> = column(&published, "event_id").into_iter().collect();
     assert!(
@@ -260,9 +195,9 @@ fn the_demo_publishes_each_event_once() {
 
 #[test]
 fn with_kafka_unreachable_nothing_is_acknowledged_and_the_belt_goes_on() {
-    let mut cloud = Cloud::new(&Log::Kafka {
-        brokers: format!("127.0.0.1:{}", free_port()),
-        prefix: String::new(),
+    let mut cloud = Cloud::new(&Backend {
+        kafka: Some(Topics::on(&format!("127.0.0.1:{}", free_port()))),
+        database: None,
     });
     cloud.spawn();
     eventually(503, || {
@@ -281,21 +216,83 @@ fn with_kafka_unreachable_nothing_is_acknowledged_and_the_belt_goes_on() {
 }
 
 #[test]
-#[ignore = "needs Kafka and kcat"]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
 fn events_from_a_file_a_spare_and_a_revived_gateway_reach_kafka_once() {
-    let log = Log::kafka();
-    let cloud = spare::drill(&log);
+    let backend = Backend::at_scale();
+    let cloud = spare::drill(&backend);
     let stored = cloud.events();
-    eventually(stored.len(), || committed_events(prefix(&log)).len());
+    eventually(stored.len(), || backend.topics().events().len());
 }
 
 #[test]
-#[ignore = "needs Kafka and kcat"]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
 fn a_test_scan_reaches_the_store_and_no_consumer() {
-    let log = Log::kafka();
-    let _cloud = commands::test_scans_reach_no_customer(&log);
+    let backend = Backend::at_scale();
+    let _cloud = commands::test_scans_reach_no_customer(&backend);
     assert_eq!(
-        column(&committed_events(prefix(&log)), "event_type"),
+        column(&backend.topics().events(), "event_type"),
         ["create", "arrive"]
     );
+}
+
+#[test]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
+fn a_producer_that_is_fenced_is_made_again_and_doubles_nothing() {
+    let (cloud, numbers) = (Cloud::started(&Backend::at_scale()), numbers(40));
+    let (hub, topics) = (Hub::online("A", &cloud), cloud.backend.topics());
+    hub.inbound().scan_all(&numbers[..20], drop);
+    eventually(20, || topics.statuses().len());
+    for name in (0..6)
+        .map(|partition| format!("hubline-sequencer-{partition}"))
+        .chain(["hubline-status".into()])
+    {
+        let rival: BaseProducer = topics
+            .client()
+            .set("transactional.id", topics.named(&name))
+            .create()
+            .unwrap();
+        rival.init_transactions(PATIENCE).unwrap();
+    }
+    hub.inbound().scan_all(&numbers[20..], drop);
+    eventually(40, || topics.statuses().len());
+    assert_same_events(as_recorded(topics.events()), hub.events());
+    assert!(cloud.log().contains("fenced"));
+}
+
+#[test]
+#[ignore = "needs Kafka and PostgreSQL"]
+fn a_topic_that_would_drop_events_is_named_and_nothing_is_acknowledged() {
+    let mut cloud = Cloud::new(&Backend::at_scale());
+    let (admin, name) = (
+        cloud.backend.topics().admin(),
+        cloud.backend.topics().named("shipment-events"),
+    );
+    let compacted =
+        NewTopic::new(&name, 3, TopicReplication::Fixed(1)).set("cleanup.policy", "compact");
+    futures_executor::block_on(admin.create_topics([&compacted], &AdminOptions::new()))
+        .unwrap()
+        .remove(0)
+        .unwrap();
+    cloud.spawn();
+    eventually(true, || {
+        cloud
+            .log()
+            .contains("shipment-events has cleanup.policy=compact")
+    });
+    let hub = Hub::online("A", &cloud);
+    hub.inbound().scan(UPS);
+    eventually(true, || {
+        hub.status()["link_trouble"].to_string().contains("503")
+    });
+    assert_eq!(
+        (cloud.answers("/healthz"), &hub.status()["backlog"]),
+        (503, &1.into())
+    );
+    assert!(
+        cloud
+            .backend
+            .topics()
+            .delete(&["shipment-events"], PATIENCE)
+    );
+    eventually(1, || cloud.scans().len());
 }

@@ -83,7 +83,7 @@ fn the_command_prints_one_object_an_input() {
 
 #[test]
 fn every_interface_finds_the_same_parcel() {
-    let mut cloud = Cloud::new(&Log::Embedded);
+    let mut cloud = Cloud::new(&Backend::EMBEDDED);
     cloud.write(
         "config.toml",
         &(std::fs::read_to_string(cloud.path("config.toml")).unwrap() + OWN_FORMAT),

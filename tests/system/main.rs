@@ -7,20 +7,27 @@
 #![allow(clippy::unwrap_used, reason = "all of this is test code")]
 
 mod alerts;
+mod api;
+mod cluster;
 mod commands;
 mod configuration;
+mod console;
 mod containers;
+mod contracts;
 mod demo;
 mod disk_faults;
 mod doctor;
 mod drivers;
 mod exactly_once;
 mod exceptions;
+mod feeds;
 mod fleet;
 mod handhelds;
 mod hid;
 mod kafka;
 mod labels;
+mod moving;
+mod outages;
 mod pages;
 mod peers;
 mod reload;

@@ -99,7 +99,7 @@ fn a_bad_reload_changes_nothing_and_says_why() {
 fn a_reload_can_add_a_cloud_move_the_pages_and_change_one_head_of_a_tunnel() {
     let ([top, side, pages], cloud) = (
         [(); 3].map(|()| free_port()),
-        Cloud::started(&Log::Embedded),
+        Cloud::started(&Backend::EMBEDDED),
     );
     let head = |id, port| {
         scanner(

@@ -397,7 +397,7 @@ fn a_plan_is_tried_activated_and_rolled_back_and_each_decision_names_its_version
 
 #[test]
 fn a_large_plan_from_the_cloud_reaches_only_its_hub_and_a_rollback_there_stands() {
-    let cloud = Cloud::started(&Log::Embedded);
+    let cloud = Cloud::started(&Backend::EMBEDDED);
     let (mut own, other) = (Hub::online("A", &cloud), Hub::online("Z", &cloud));
     own.import("sort-plan", "chute\nLOCAL\n");
     let rules: String = (10_000..20_000)
@@ -431,7 +431,7 @@ fn a_large_plan_from_the_cloud_reaches_only_its_hub_and_a_rollback_there_stands(
 #[test]
 fn thirty_thousand_unknown_parcels_sort_by_routing_code_across_a_restart_and_leave_no_trace_of_trouble()
  {
-    let mut cloud = Cloud::started(&Log::Embedded);
+    let mut cloud = Cloud::started(&Backend::EMBEDDED);
     let mut hub = Hub::enrolled("A", &cloud);
     cloud.stop();
     hub.edit_config("id = \"inbound\"", "id = \"inbound\"\nseparator = \"|\"");

@@ -45,8 +45,8 @@ fn files_of(hub: &Hub) -> Vec<Vec<u8>> {
         .collect()
 }
 
-pub fn drill(log: &Log) -> Cloud {
-    let (mut cloud, numbers) = (Cloud::started(log), numbers(400));
+pub fn drill(backend: &Backend) -> Cloud {
+    let (mut cloud, numbers) = (Cloud::started(backend), numbers(400));
     cloud.import("shipments", &manifest(&numbers));
     let mut first = Hub::online("A", &cloud);
     first.import("sort-plan", "destination_hub,chute\nB,7\n");
@@ -145,7 +145,7 @@ pub fn drill(log: &Log) -> Cloud {
 
 #[test]
 fn a_spare_takes_over_offline_and_the_dead_disk_is_salvaged_and_nothing_is_doubled() {
-    drill(&Log::Embedded);
+    drill(&Backend::EMBEDDED);
 }
 
 #[test]
@@ -185,7 +185,7 @@ fn a_restore_under_a_running_belt_keeps_every_answered_scan_and_brings_back_the_
 
 #[test]
 fn salvage_reads_past_damage_and_counts_what_is_lost_and_a_backup_fills_the_hole() {
-    let (cloud, numbers) = (Cloud::started(&Log::Embedded), numbers(6000));
+    let (cloud, numbers) = (Cloud::started(&Backend::EMBEDDED), numbers(6000));
     let mut dead = Hub::started("A", "");
     dead.inbound().scan_all(&numbers[..5000], drop);
     dead.order(&format!("backup {}", path(&dead, "backup.zip")));
@@ -269,7 +269,7 @@ fn a_bad_sector_in_the_write_ahead_log_hides_none_of_the_scans_after_it() {
 #[test]
 fn damage_that_sqlite_cannot_see_never_replaces_a_sound_copy_nor_stops_the_belt() {
     let (cloud, mut dead, numbers) = (
-        Cloud::started(&Log::Embedded),
+        Cloud::started(&Backend::EMBEDDED),
         Hub::started("A", ""),
         numbers(301),
     );
@@ -436,7 +436,7 @@ fn a_swap_that_a_crash_cut_short_is_completed_with_the_scans_made_since() {
 #[test]
 fn a_wrong_or_damaged_file_is_refused_and_changes_nothing() {
     let (cloud, hub, other) = (
-        Cloud::started(&Log::Embedded),
+        Cloud::started(&Backend::EMBEDDED),
         Hub::started("A", ""),
         Hub::new("B", ""),
     );
@@ -489,7 +489,7 @@ fn a_wrong_or_damaged_file_is_refused_and_changes_nothing() {
 
 #[test]
 fn a_cloud_that_lacks_earlier_events_asks_for_them() {
-    let [cloud, emptied] = [(); 2].map(|()| Cloud::started(&Log::Embedded));
+    let [cloud, emptied] = [(); 2].map(|()| Cloud::started(&Backend::EMBEDDED));
     let (hub, numbers) = (Hub::online("A", &cloud), numbers(2));
     hub.inbound().scan(&numbers[0]);
     hub.order("test-scan");

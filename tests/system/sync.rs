@@ -1,4 +1,4 @@
-//! Hubs and a cloud together. Scenarios that take a log also run on Kafka, from `kafka.rs`.
+//! Hubs and a cloud together.
 
 use std::time::Duration;
 
@@ -83,8 +83,8 @@ fn wait_for_download(cloud: &Cloud, hub: &Hub) {
     });
 }
 
-pub fn a_parcel_crosses_two_hubs(log: &Log) {
-    let (cloud, numbers) = (Cloud::started(log), numbers(1));
+fn a_parcel_crosses_two_hubs(backend: &Backend) {
+    let (cloud, numbers) = (Cloud::started(backend), numbers(1));
     let (a, b, number) = (
         Hub::online("A", &cloud),
         Hub::online("B", &cloud),
@@ -121,8 +121,8 @@ pub fn a_parcel_crosses_two_hubs(log: &Log) {
     eventually(0, || b.status()["unconfirmed"].clone());
 }
 
-pub fn a_bad_event_is_set_aside_and_the_rest_go_on(log: &Log) {
-    let cloud = Cloud::started(log);
+fn a_bad_event_is_set_aside_and_the_rest_go_on(backend: &Backend) {
+    let cloud = Cloud::started(backend);
     let sender = Sender::new(&cloud, &Hub::enrolled("A", &cloud));
     let mut mixed = batch("A", 1, &[(EventType::Arrive, "P1")]);
     mixed.records.extend([4, 0x08, 99, 0, 0xff]);
@@ -152,14 +152,18 @@ pub fn a_bad_event_is_set_aside_and_the_rest_go_on(log: &Log) {
     assert_eq!(metric(&cloud.url, "hubline_lost_events_total"), 4);
 }
 
-pub fn a_cloud_restored_from_a_backup_is_healed(log: &Log) {
-    let (mut cloud, numbers) = (Cloud::started(log), numbers(300));
+pub fn a_cloud_restored_from_a_backup_is_healed(backend: &Backend) {
+    let (mut cloud, numbers) = (Cloud::started(backend), numbers(300));
     let hub = Hub::online("A", &cloud);
     cloud.import("shipments", &manifest(&numbers[..10]));
     hub.inbound().scan_all(&numbers[..100], drop);
     eventually(100, || cloud.scans().len());
     cloud.stop();
     Program::copy(&cloud.path("data"), &cloud.path("backup"));
+    backend
+        .database
+        .iter()
+        .for_each(|database| database.back_up());
     cloud.start();
     cloud.import("shipments", &manifest(&numbers[..20]));
     hub.inbound().scan_all(&numbers[100..], drop);
@@ -169,33 +173,22 @@ pub fn a_cloud_restored_from_a_backup_is_healed(log: &Log) {
 
     cloud.kill();
     Program::copy(&cloud.path("backup"), &cloud.path("data"));
+    backend
+        .database
+        .iter()
+        .for_each(|database| database.restore());
     cloud.start();
     eventually(300, || cloud.scans().len());
     assert_eq!(cloud.scans(), hub.events());
     // Kafka still has the later import. The embedded log was restored too, so the hub must forget it.
-    eventually(if matches!(log, Log::Embedded) { 10 } else { 20 }, || {
+    eventually(if backend.kafka.is_none() { 10 } else { 20 }, || {
         hub.status()["replica"].clone()
     });
 }
 
 #[test]
-fn on_the_embedded_log_a_parcel_crosses_two_hubs() {
-    a_parcel_crosses_two_hubs(&Log::Embedded);
-}
-
-#[test]
-fn on_the_embedded_log_a_bad_event_is_set_aside_and_the_rest_go_on() {
-    a_bad_event_is_set_aside_and_the_rest_go_on(&Log::Embedded);
-}
-
-#[test]
-fn on_the_embedded_log_a_cloud_restored_from_a_backup_is_healed() {
-    a_cloud_restored_from_a_backup_is_healed(&Log::Embedded);
-}
-
-#[test]
 fn an_embedded_log_that_is_lost_is_filled_again_under_a_store_that_is_not() {
-    let (mut cloud, numbers) = (Cloud::started(&Log::Embedded), numbers(20));
+    let (mut cloud, numbers) = (Cloud::started(&Backend::EMBEDDED), numbers(20));
     let hub = Hub::online("A", &cloud);
     hub.inbound().scan_all(&numbers[..10], drop);
     eventually(10, || cloud.scans().len());
@@ -207,19 +200,15 @@ fn an_embedded_log_that_is_lost_is_filled_again_under_a_store_that_is_not() {
     assert_eq!(cloud.scans(), hub.events());
 }
 
-#[test]
-fn a_download_never_undoes_a_scan_and_a_scan_never_hides_a_hold() {
-    let (cloud, numbers) = (Cloud::started(&Log::Embedded), numbers(2));
+fn a_download_never_undoes_a_scan_and_a_scan_never_hides_a_hold(backend: &Backend) {
+    let (cloud, numbers) = (Cloud::started(backend), numbers(2));
     let (hub, [arrived, held]) = (Hub::online("A", &cloud), [&numbers[0], &numbers[1]]);
     cloud.import("shipments", &manifest(&numbers));
     eventually(2, || hub.status()["replica"].clone());
     // With its stream given to another hub, this one can download but not upload.
     hub.inbound().scan("NoRead");
     eventually(1, || cloud.scans().len());
-    let store = rusqlite::Connection::open(cloud.path("data/store.db")).unwrap();
-    store
-        .execute("UPDATE stream SET hub = 'B' WHERE hub = 'A'", [])
-        .unwrap();
+    cloud.tamper("UPDATE stream SET hub = 'B' WHERE hub = 'A'");
     assert_eq!(
         [hub.inbound().verdict(arrived), hub.inbound().verdict(held)],
         ["ok", "ok"]
@@ -250,9 +239,8 @@ fn a_download_never_undoes_a_scan_and_a_scan_never_hides_a_hold() {
     assert_eq!(hub.outbound().scan(held), format!("{held},conflict,REJECT"));
 }
 
-#[test]
-fn a_hub_restored_from_a_backup_doubles_nothing_and_its_new_scans_are_new() {
-    let (cloud, numbers) = (Cloud::started(&Log::Embedded), numbers(30));
+fn a_hub_restored_from_a_backup_doubles_nothing_and_its_new_scans_are_new(backend: &Backend) {
+    let (cloud, numbers) = (Cloud::started(backend), numbers(30));
     let mut hub = Hub::online("A", &cloud);
     hub.inbound().scan_all(&numbers[..10], drop);
     eventually(10, || cloud.scans().len());
@@ -270,9 +258,8 @@ fn a_hub_restored_from_a_backup_doubles_nothing_and_its_new_scans_are_new() {
     assert_in_order(&cloud.scans());
 }
 
-#[test]
-fn a_gateway_scans_before_enrolment_and_syncs_after_it_without_a_restart() {
-    let cloud = Cloud::started(&Log::Embedded);
+fn a_gateway_scans_before_enrolment_and_syncs_after_it_without_a_restart(backend: &Backend) {
+    let cloud = Cloud::started(backend);
     let mut hub = Hub::started("A", &format!("[cloud]\nurl = {:?}\n", cloud.url));
     hub.inbound().scan_all(&numbers(5), drop);
     assert_eq!(
@@ -285,3 +272,12 @@ fn a_gateway_scans_before_enrolment_and_syncs_after_it_without_a_restart() {
     hub.stop();
     assert_eq!(hub.status()["backlog"], 0);
 }
+
+on_both_backends!(
+    a_parcel_crosses_two_hubs,
+    a_bad_event_is_set_aside_and_the_rest_go_on,
+    a_cloud_restored_from_a_backup_is_healed,
+    a_download_never_undoes_a_scan_and_a_scan_never_hides_a_hold,
+    a_hub_restored_from_a_backup_doubles_nothing_and_its_new_scans_are_new,
+    a_gateway_scans_before_enrolment_and_syncs_after_it_without_a_restart,
+);

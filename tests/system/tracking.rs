@@ -7,9 +7,8 @@ use crate::rig::*;
 const HEADER: &str =
     "tracking_number,origin_hub,destination_hub,owner,recipient_name,recipient_phone\n";
 
-#[test]
-fn an_import_can_be_tracked_at_once_and_doing_it_twice_adds_nothing() {
-    let mut cloud = Cloud::new(&Log::Embedded);
+fn an_import_can_be_tracked_at_once_and_doing_it_twice_adds_nothing(backend: &Backend) {
+    let mut cloud = Cloud::new(backend);
     let file = format!("{HEADER}1Z999AA10123456784,A,B,,Test Recipient,+490000001\nP2,,,,,\n");
     assert_eq!(
         cloud.import("shipments", &file),
@@ -32,7 +31,7 @@ fn an_import_can_be_tracked_at_once_and_doing_it_twice_adds_nothing() {
     );
     let expected = json!({
         "tracking_number": "1Z999AA10123456784", "current_status": "created", "current_location": null,
-        "estimated_delivery": null,
+        "estimated_delivery": null, "promised_by": null, "owner": null, "reference": null,
             "container": null, "returning": false, "declared": {}, "measured": {}, "origin_hub": "A", "destination_hub": "C", "service_type": null, "events": null,
         "recipient": { "name": "Test Recipient", "phone": "+490000002" },
     });
@@ -40,9 +39,8 @@ fn an_import_can_be_tracked_at_once_and_doing_it_twice_adds_nothing() {
     assert_eq!(cloud.events().len(), 3);
 }
 
-#[test]
-fn a_file_with_a_bad_row_is_refused_whole() {
-    let cloud = Cloud::new(&Log::Embedded);
+fn a_file_with_a_bad_row_is_refused_whole(backend: &Backend) {
+    let cloud = Cloud::new(backend);
     let file = cloud.write("bad.csv", &format!("{HEADER}P1,A,B\nP2,A<B,C\n"));
     cloud.refuses(
         &["import", "shipments", &file],
@@ -51,9 +49,8 @@ fn a_file_with_a_bad_row_is_refused_whole() {
     assert_eq!(cloud.events().len(), 0);
 }
 
-#[test]
-fn a_key_sees_only_what_is_its_own() {
-    let cloud = Cloud::started(&Log::Embedded);
+fn a_key_sees_only_what_is_its_own(backend: &Backend) {
+    let cloud = Cloud::started(backend);
     cloud.import(
         "shipments",
         &format!("{HEADER}P1,A,B,North\nP2,A,B,South\nP3,A,B,\n"),
@@ -73,19 +70,22 @@ fn a_key_sees_only_what_is_its_own() {
     );
 }
 
-#[test]
-fn personal_data_is_nowhere_in_the_clear_and_needs_its_own_key() {
-    let mut cloud = Cloud::started(&Log::Embedded);
+fn personal_data_is_nowhere_in_the_clear_and_needs_its_own_key(backend: &Backend) {
+    let mut cloud = Cloud::started(backend);
     let hub = Hub::online("A", &cloud);
     let file = format!("{HEADER}PARCEL1,A,B,,Test Recipient,+490000001\n");
     cloud.import("shipments", &file);
     eventually(1, || hub.status()["replica"].clone());
     hub.import("shipments", &file);
-    for program in [&*cloud, &*hub] {
-        assert!(
-            program.has_stored("PARCEL1")
-                && !program.has_stored("Test Recipient")
-                && !program.has_stored("490000001")
+    for (text, is_stored) in [
+        ("PARCEL1", true),
+        ("Test Recipient", false),
+        ("490000001", false),
+    ] {
+        assert_eq!(
+            [cloud.has_stored(text), hub.has_stored(text)],
+            [is_stored; 2],
+            "{text}"
         );
     }
     assert!(!cloud.run(&["events", "--json"]).contains("Recipient"));
@@ -100,9 +100,8 @@ fn personal_data_is_nowhere_in_the_clear_and_needs_its_own_key() {
     cloud.refuses(&["run"], "restore that file");
 }
 
-#[test]
-fn a_number_that_changes_hands_leaves_its_recipient_behind() {
-    let cloud = Cloud::started(&Log::Embedded);
+fn a_number_that_changes_hands_leaves_its_recipient_behind(backend: &Backend) {
+    let cloud = Cloud::started(backend);
     cloud.import(
         "shipments",
         &format!("{HEADER}P1,A,B,north,First,+490000001\nP2,A,B,north,First,+490000001\n"),
@@ -116,3 +115,11 @@ fn a_number_that_changes_hands_leaves_its_recipient_behind() {
         [json!({ "name": "Second" }), json!(null)]
     );
 }
+
+on_both_backends!(
+    an_import_can_be_tracked_at_once_and_doing_it_twice_adds_nothing,
+    a_file_with_a_bad_row_is_refused_whole,
+    a_key_sees_only_what_is_its_own,
+    personal_data_is_nowhere_in_the_clear_and_needs_its_own_key,
+    a_number_that_changes_hands_leaves_its_recipient_behind,
+);

@@ -1,22 +1,23 @@
-//! Names, phones and addresses: in one table, encrypted.
+//! The key that names, phones and addresses are encrypted with.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hubline_parcel::EventId;
 use hubline_service::data_dir::DataDir;
 use hubline_service::secret;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::hmac;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::{Database, Sql, values};
 
 const KEY_FILE: &str = "personal-data.key";
 
-/// By field: `name`, `phone`, `email`, `address`.
-pub type Recipient = BTreeMap<String, String>;
-
-pub struct PersonalData(LessSafeKey);
+pub struct PersonalData {
+    cipher: LessSafeKey,
+    fingerprints: hmac::Key,
+}
 
 impl PersonalData {
     /// Uses the configured key file, or one in the data folder that the first start makes. Any key but the one that
@@ -34,7 +35,7 @@ impl PersonalData {
         } else {
             let remedy = || {
                 format!(
-                    "{}: cannot read the key to personal data; restore that file",
+                    "{}: cannot read the key to personal data; restore that file, or copy it from another node",
                     path.display()
                 )
             };
@@ -60,50 +61,40 @@ impl PersonalData {
             "{}: not the key that this store's personal data is encrypted with; restore the original",
             path.display()
         );
-        Ok(Self(LessSafeKey::new(
-            UnboundKey::new(&AES_256_GCM, &key).expect("the key has AES-256's length"),
-        )))
+        let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), b"fingerprints");
+        Ok(Self {
+            cipher: LessSafeKey::new(
+                UnboundKey::new(&AES_256_GCM, &key).expect("the key has AES-256's length"),
+            ),
+            fingerprints: hmac::Key::new(hmac::HMAC_SHA256, derived.as_ref()),
+        })
     }
 
-    pub fn put(&self, sql: &Sql<'_>, event: EventId, recipient: &Recipient) -> Result<()> {
-        let (nonce, mut text) = (
-            secret::random::<NONCE_LEN>(),
-            serde_json::to_vec(recipient)?,
-        );
-        // Bound to its event, so that a row copied under another does not decrypt.
-        let sealing = self.0.seal_in_place_append_tag(
+    /// It is bound to `place`, so that a copy put elsewhere does not decrypt.
+    pub fn seal(&self, data: &impl Serialize, place: &[u8]) -> Result<Vec<u8>> {
+        let (nonce, mut text) = (secret::random::<NONCE_LEN>(), serde_json::to_vec(data)?);
+        let sealing = self.cipher.seal_in_place_append_tag(
             Nonce::assume_unique_for_key(nonce),
-            Aad::from(event.to_string()),
+            Aad::from(place),
             &mut text,
         );
-        sealing.map_err(|_| anyhow!("the personal data of {event} cannot be encrypted"))?;
-        let sealed = [&nonce[..], &text].concat();
-        sql.execute(
-            "INSERT INTO personal VALUES (?1, ?2, ?3)",
-            values![&event.stream, event.seq, &sealed[..]],
-        )
-        .map(drop)
+        sealing.map_err(|_| anyhow!("cannot encrypt"))?;
+        Ok([&nonce[..], &text].concat())
     }
 
-    pub fn get(&self, sql: &Sql<'_>, event: EventId) -> Result<Option<Recipient>> {
-        sql.first(
-            "SELECT sealed FROM personal WHERE stream = ?1 AND seq = ?2",
-            values![&event.stream, event.seq],
-            |row| {
-                let mut sealed = row.blob(0)?.to_vec();
-                let text = sealed.split_first_chunk_mut().and_then(|(nonce, text)| {
-                    self.0
-                        .open_in_place(
-                            Nonce::assume_unique_for_key(*nonce),
-                            Aad::from(event.to_string()),
-                            text,
-                        )
-                        .ok()
-                });
-                Ok(serde_json::from_slice(text.with_context(|| {
-                    format!("the personal data of {event} is damaged")
-                })?)?)
-            },
-        )
+    pub fn unseal<T: DeserializeOwned>(&self, sealed: &[u8], place: &[u8]) -> Result<T> {
+        let mut sealed = sealed.to_vec();
+        let text = sealed.split_first_chunk_mut().and_then(|(nonce, text)| {
+            self.cipher
+                .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(place), text)
+                .ok()
+        });
+        Ok(serde_json::from_slice(text.context("it is damaged")?)?)
+    }
+
+    /// The same for the same text, and tells nothing of it without the key.
+    pub fn fingerprint(&self, text: &str) -> i64 {
+        let tag = hmac::sign(&self.fingerprints, text.as_bytes());
+        i64::from_le_bytes(*tag.as_ref().first_chunk().expect("SHA-256 has 32 bytes"))
     }
 }

@@ -4,6 +4,8 @@ CREATE TABLE batch (
     mark INTEGER NOT NULL,
     received_us INTEGER NOT NULL,
     cursor_before INTEGER NOT NULL,
+    events INTEGER NOT NULL,
+    trace TEXT,
     sealed BLOB NOT NULL
 );
 

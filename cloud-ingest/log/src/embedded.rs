@@ -63,7 +63,7 @@ fn cursor(connection: &Connection, hub: &str, stream: StreamId) -> Result<u64> {
 }
 
 impl EventLog for EmbeddedLog {
-    fn append(&self, batch: &Batch, sealed: &[u8]) -> Result<()> {
+    fn append(&self, batch: &Batch, sealed: &[u8], trace: Option<&str>) -> Result<()> {
         let mut writer = self.0.writer.lock();
         let transaction = writer.transaction()?;
         let hub = hub_key(batch.hub.as_ref());
@@ -72,8 +72,8 @@ impl EventLog for EmbeddedLog {
             return Ok(());
         };
         transaction
-            .prepare_cached("INSERT INTO batch (mark, received_us, cursor_before, sealed) VALUES (?1, ?2, ?3, ?4)")?
-            .execute((secret::random_tag(), now().as_micros(), before, sealed))?;
+            .prepare_cached("INSERT INTO batch (mark, received_us, cursor_before, events, trace, sealed) VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?
+            .execute((secret::random_tag(), now().as_micros(), before, sequenced.cursor - before.max(batch.pruned_through), trace, sealed))?;
         transaction
             .prepare_cached("INSERT OR REPLACE INTO cursor VALUES (?1, ?2, ?3)")?
             .execute((hub, batch.stream.0, sequenced.cursor))?;
@@ -119,11 +119,20 @@ impl EventLog for EmbeddedLog {
         }))
     }
 
+    fn lag(&self, offsets: &[Offset]) -> Result<u64> {
+        let after = offsets
+            .iter()
+            .find(|offset| offset.partition == PARTITION)
+            .map_or(0, |offset| offset.offset);
+        let select = "SELECT coalesce(sum(events), 0) FROM batch WHERE number > ?1";
+        Ok(FORMAT
+            .open(&self.0.data)?
+            .query_row(select, [after], |row| row.get(0))?)
+    }
+
     fn is_ready(&self) -> bool {
         true
     }
-
-    fn join(&self) {}
 }
 
 struct EmbeddedFollower {
@@ -134,7 +143,7 @@ struct EmbeddedFollower {
 
 impl EmbeddedFollower {
     fn read(&mut self) -> Result<Delivery> {
-        let select = "SELECT number, mark, cursor_before, sealed, received_us FROM batch WHERE number > ?1 ORDER BY number";
+        let select = "SELECT number, mark, cursor_before, sealed, received_us, trace FROM batch WHERE number > ?1 ORDER BY number";
         let mut select = self.reader.prepare_cached(select)?;
         let mut rows = select.query([self.after])?;
         let mut delivery = Delivery::default();
@@ -147,6 +156,7 @@ impl EmbeddedFollower {
                     .outcomes
                     .extend(sequenced.outcomes(Timestamp::from_micros(row.get(4)?)));
             }
+            delivery.join_trace(row.get_ref(5)?.as_str_or_null()?);
             self.after = row.get(0)?;
             delivery.offsets = vec![Offset {
                 partition: PARTITION.into(),

@@ -7,13 +7,15 @@ use anyhow::Result;
 pub use embedded::{EmbeddedLog, FORMAT};
 use hubline_parcel::{HubCode, StreamId};
 use hubline_sync::{Batch, Outcome, Sequenced};
-pub use kafka::{KafkaLog, KafkaSettings};
+pub use kafka::{
+    FeedRecord, KafkaLog, KafkaSettings, Place, Reader, Sasl, SaslMechanism, StatusTopic,
+};
 use prometheus_client::metrics::counter::Counter;
 
 /// Every call blocks, for a bounded time.
 pub trait EventLog: Send + Sync {
     /// Returns once the batch is durable. `sealed` is `batch` as it came.
-    fn append(&self, batch: &Batch, sealed: &[u8]) -> Result<()>;
+    fn append(&self, batch: &Batch, sealed: &[u8], trace: Option<&str>) -> Result<()>;
 
     /// The committed cursor of each of a hub's streams; `None` is the cloud's own.
     fn confirmed(&self, hub: Option<&HubCode>, streams: &[StreamId]) -> Result<Vec<u64>>;
@@ -22,11 +24,11 @@ pub trait EventLog: Send + Sync {
     /// it reads from the start.
     fn follow(&self, offsets: Vec<Offset>) -> Result<Box<dyn Follower>>;
 
-    /// Whether batches are being taken and published. If not, the cause has been logged.
-    fn is_ready(&self) -> bool;
+    /// About how many events come after `offsets`.
+    fn lag(&self, offsets: &[Offset]) -> Result<u64>;
 
-    /// Waits for the log's own threads, which stop at shutdown.
-    fn join(&self);
+    /// Whether cursors can be told. If not, the cause has been logged.
+    fn is_ready(&self) -> bool;
 }
 
 pub trait Follower {
@@ -39,6 +41,20 @@ pub struct Delivery {
     pub outcomes: Vec<Outcome>,
     /// To be stored together with whatever the outcomes change.
     pub offsets: Vec<Offset>,
+    /// Some of the traces that they are part of.
+    pub traces: Vec<String>,
+}
+
+impl Delivery {
+    fn join_trace(&mut self, trace: Option<&str>) {
+        const MAX_TRACES: usize = 64;
+        if let Some(trace) = trace
+            && self.traces.len() < MAX_TRACES
+            && !self.traces.iter().any(|known| known == trace)
+        {
+            self.traces.push(trace.into());
+        }
+    }
 }
 
 /// The last record read from one partition.
@@ -50,8 +66,8 @@ pub struct Offset {
     pub mark: i64,
 }
 
-/// About how many events one [`Delivery`] holds at most.
-const DELIVERY_EVENTS: usize = 20_000;
+/// About how many events one [`Delivery`] holds at most. Other writers wait while one is stored.
+const DELIVERY_EVENTS: usize = 5000;
 
 /// Events that the cloud lacks and their hub no longer has.
 fn raise_alarm_if_lost(batch: &Batch, sequenced: &Sequenced<'_>, lost_events: &Counter) {

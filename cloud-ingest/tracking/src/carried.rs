@@ -6,14 +6,13 @@ use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hubline_base::{Database, Sql, hubs, outbox, values};
-use hubline_log::Delivery;
+use hubline_base::{Sql, hubs, outbox, values};
 use hubline_parcel::StreamId;
 use hubline_service::{now, progress};
 use hubline_sync::{Batch, ExportReader, Outcome, sequence};
 use serde::Serialize;
 
-use crate::projector;
+use crate::{Tracker, projector};
 
 #[derive(Default, Serialize)]
 pub struct Carried {
@@ -48,8 +47,9 @@ fn stored_through(sql: &Sql<'_>, stream: &StreamId) -> Result<u64> {
 }
 
 /// Puts sound copies in the place of events that were set aside. Only the store takes them: the log has moved on.
-fn mend(sql: &Sql<'_>, batch: &Batch) -> Result<u64> {
-    let select = "SELECT seq FROM set_aside WHERE stream = ?1 AND seq BETWEEN ?2 AND ?3";
+fn mend(tracker: &Tracker, sql: &Sql<'_>, batch: &Batch) -> Result<u64> {
+    let select =
+        "SELECT seq FROM set_aside WHERE stream = ?1 AND seq BETWEEN ?2 AND ?3 AND is_replayed = 0";
     let wanted: HashSet<_> = sql
         .all(
             select,
@@ -74,12 +74,12 @@ fn mend(sql: &Sql<'_>, batch: &Batch) -> Result<u64> {
             events.push(event);
         }
     }
-    projector::project(sql, events, now())
+    projector::project(tracker, sql, events, now())
 }
 
 /// The whole file is checked before any of it is stored.
-pub fn import_events(database: &Database, path: &Path) -> Result<Carried> {
-    let mut reached = HashMap::new();
+pub fn import_events(tracker: &Tracker, path: &Path) -> Result<Carried> {
+    let (database, mut reached) = (&tracker.database, HashMap::new());
     each_batch(path, "Checking the file", |batch| {
         let (stream, hub) = (
             batch.stream,
@@ -111,19 +111,13 @@ pub fn import_events(database: &Database, path: &Path) -> Result<Carried> {
     each_batch(path, "Importing", |batch| {
         let count = batch.last_seq() - batch.first_seq + 1;
         let (imported, set_aside) = database.write(|sql| {
-            let mended = mend(sql, &batch)?;
+            let mended = mend(tracker, sql, &batch)?;
             let Some(sequenced) = sequence(&batch, stored_through(sql, &batch.stream)?) else {
                 return Ok((mended, 0));
             };
             hubs::claim_stream(sql, &batch.stream, batch.hub.as_ref(), now())?;
-            let stored = projector::store(
-                sql,
-                Delivery {
-                    outcomes: sequenced.outcomes(now()).collect(),
-                    offsets: Vec::new(),
-                },
-            )?;
-            outbox::add(sql, batch.clone()).map(|()| (stored.0 + mended, stored.1))
+            let stored = projector::store(tracker, sql, sequenced.outcomes(now()).collect())?;
+            outbox::add(sql, batch.clone(), None).map(|()| (stored.0 + mended, stored.1))
         })?;
         carried.imported += imported;
         carried.set_aside += set_aside;

@@ -8,7 +8,7 @@ use hubline_parcel::{Event, HubCode, Manifest, Rule, Timestamp};
 use hubline_service::secret;
 use hubline_sync::messages::{Document, MANIFEST, PLAN};
 
-use crate::parcels::{commit, head};
+use crate::changes::{commit, head};
 
 const MANIFEST_STAYS_FOR: Duration = Duration::from_hours(14 * 24);
 /// With the longest names, a part is still well under a page.

@@ -1,144 +1,181 @@
 //! Events in the store.
 
-use std::fmt;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use hubline_base::{Database, Row, Sql, hubs, values};
-use hubline_parcel::{Event, EventId, HubCode, Timestamp, TrackingNumber};
-use hubline_sync::{Entry, RecordWriter, SetAside};
-use serde::Serialize;
+use hubline_base::{Database, Row, Sql, hubs, row, values};
+use hubline_parcel::{Event, EventId, HubCode, StreamId, Timestamp, TrackingNumber};
+use hubline_sync::{Entry, RecordWriter};
+
+use crate::labels;
 
 const PAGE_EVENTS: i64 = 5000;
+const SELECT: &str =
+    "SELECT stream, seq, hub, occurred_us, time_uncertain, received_us, record FROM event";
+const MONTHS_AHEAD: Duration = Duration::from_hours(62 * 24);
 
-/// From `stream, seq, hub, occurred_us, time_uncertain, record`.
+/// By parcel, in no order.
+pub(crate) type Histories = HashMap<TrackingNumber, Vec<Event>>;
+
 fn read(row: Row<'_>) -> Result<Event> {
     Ok(Event {
-        id: EventId {
-            stream: row.stream(0)?,
-            seq: row.seq(1)?,
-        },
+        id: row.event_id(0)?,
         location: row.name(2)?,
-        occurred_at: Timestamp::from_micros(row.int(3)?),
-        time_uncertain: row.int(4)? != 0,
-        fact: Entry::decode(row.blob(5)?)?.fact,
+        occurred_at: row.time(3)?,
+        time_uncertain: row.flag(4)?,
+        received_at: row.optional_time(5)?,
+        fact: Entry::decode(row.blob(6)?)?.fact,
     })
 }
 
-/// Returns the events that were not there yet.
-pub(crate) fn insert(sql: &Sql<'_>, events: Vec<Event>, now: Timestamp) -> Result<Vec<Event>> {
-    let (mut writer, mut record, mut new) =
-        (RecordWriter::default(), Vec::new(), Vec::<Event>::new());
-    let mut known_streams = std::collections::HashSet::new();
-    for event in events {
-        let (EventId { stream, seq }, hub) = (event.id, event.location.as_ref());
-        // The sync endpoint has done this, unless the store has since been restored from a backup.
-        if known_streams.insert(stream) {
-            hubs::claim_stream(sql, &stream, hub, now)?;
+/// Makes the monthly partitions from a time until two months after `now`.
+pub fn add_months(sql: &Sql<'_>, from: Timestamp, now: Timestamp) -> Result<()> {
+    sql.add_months("event", "occurred_us", from, now + MONTHS_AHEAD)
+}
+
+/// The time of the first event after `floor`. It reads them all.
+pub fn earliest_after(sql: &Sql<'_>, floor: Timestamp) -> Result<Option<Timestamp>> {
+    Ok(sql
+        .first(
+            "SELECT min(occurred_us) FROM event WHERE occurred_us > ?1",
+            values![floor],
+            |row| row.optional_time(0),
+        )?
+        .flatten())
+}
+
+/// Returns the events that were not there yet. The key cannot tell: an event that is sent again may have another time.
+pub(crate) fn insert(sql: &Sql<'_>, mut events: Vec<Event>, now: Timestamp) -> Result<Vec<Event>> {
+    let mut streams = BTreeMap::<StreamId, (u64, u64, Option<HubCode>)>::new();
+    for Event {
+        id, location, fact, ..
+    } in &events
+    {
+        let hub = || location.clone().filter(|_| fact.annex().reported.is_none());
+        let (first, last, _) = streams
+            .entry(id.stream)
+            .or_insert_with(|| (id.seq, id.seq, hub()));
+        (*first, *last) = (id.seq.min(*first), id.seq.max(*last));
+    }
+    let mut stored = HashSet::with_capacity(events.len());
+    let highest = "SELECT id, highest_seq FROM stream WHERE id {any}";
+    for EventId {
+        stream,
+        seq: highest,
+    } in sql.all_of(highest, streams.keys(), |row| row.event_id(0))?
+    {
+        let (first, last, _) = streams[&stream];
+        if first <= highest {
+            let select = "SELECT seq FROM event WHERE stream = ?1 AND seq BETWEEN ?2 AND ?3";
+            stored.extend(sql.all(select, values![&stream, first, last], |row| {
+                Ok(EventId {
+                    stream,
+                    seq: row.seq(0)?,
+                })
+            })?);
         }
-        record.clear();
-        writer.append(&event.fact, Duration::ZERO, &mut record);
-        let number = event
+    }
+    events.retain(|event| stored.insert(event.id));
+    if events.is_empty() {
+        return Ok(events);
+    }
+    // A stream is there already, unless the store has been restored from a backup.
+    sql.insert_all(
+        "INSERT INTO stream (id, hub, first_seen_us, highest_seq) {rows}
+         ON CONFLICT (id) DO UPDATE SET highest_seq = excluded.highest_seq WHERE excluded.highest_seq > stream.highest_seq",
+        streams.iter().map(|(stream, (_, last, hub))| row![stream, hub.as_ref(), now, *last]),
+    )?;
+    let (mut writer, mut records) = (RecordWriter::default(), Vec::new());
+    events
+        .iter()
+        .for_each(|event| writer.append(&event.fact, Duration::ZERO, &mut records));
+    let rows = events
+        .iter()
+        .zip(hubline_sync::Records::new(&records))
+        .map(|(event, record)| {
+            let Event {
+                id,
+                location,
+                occurred_at,
+                time_uncertain,
+                received_at,
+                fact,
+            } = event;
+            row![
+                &id.stream,
+                id.seq,
+                *occurred_at,
+                *received_at,
+                *time_uncertain,
+                fact.tracking_number.as_ref(),
+                location.as_ref(),
+                record
+            ]
+        });
+    sql.insert_all("INSERT INTO event {rows}", rows)?;
+    Ok(events)
+}
+
+/// Those of every shipment that has had each number, and those under its later labels. No number may come twice.
+pub(crate) fn of_parcels<'a>(
+    sql: &Sql<'_>,
+    numbers: impl IntoIterator<Item = &'a TrackingNumber>,
+) -> Result<Histories> {
+    let (select, mut histories) = (
+        format!("{SELECT} WHERE tracking_number {{any}}"),
+        Histories::new(),
+    );
+    for event in sql.all_of(&select, numbers, read)? {
+        if let Some(number) = event.fact.tracking_number.clone() {
+            histories.entry(number).or_default().push(event);
+        }
+    }
+    let relabelled = histories.iter().filter(|(_, events)| {
+        events
+            .iter()
+            .any(|event| event.fact.annex().label.is_some())
+    });
+    let originals = labels::of_parcels(sql, relabelled.map(|(number, _)| number))?;
+    for event in sql.all_of(&select, originals.keys(), read)? {
+        if let Some(original) = event
             .fact
             .tracking_number
             .as_ref()
-            .map(TrackingNumber::as_str);
-        let inserted = sql.execute(
-            "INSERT INTO event VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING",
-            values![
-                &stream,
-                seq,
-                number,
-                hub.map(HubCode::as_str),
-                event.occurred_at,
-                event.time_uncertain,
-                &record[..]
-            ],
-        )?;
-        if inserted > 0 {
-            new.push(event);
+            .and_then(|label| originals.get(label))
+        {
+            histories.entry(original.clone()).or_default().push(event);
         }
     }
-    Ok(new)
+    Ok(histories)
 }
 
-/// Those of every shipment that has had this number, and those under its later labels, in no order.
 pub(crate) fn of_parcel(sql: &Sql<'_>, number: &TrackingNumber) -> Result<Vec<Event>> {
-    let select = "SELECT stream, seq, hub, occurred_us, time_uncertain, record FROM event
-                  WHERE tracking_number IN (SELECT ?1 UNION ALL SELECT label FROM label WHERE original = ?1)";
-    sql.all(select, values![number.as_str()], read)
+    Ok(of_parcels(sql, [number])?
+        .remove(number)
+        .unwrap_or_default())
+}
+
+/// The next few of a stream, in order.
+pub fn of_stream(sql: &Sql<'_>, stream: &StreamId, after: u64) -> Result<Vec<Event>> {
+    sql.all(
+        &format!("{SELECT} WHERE stream = ?1 AND seq > ?2 ORDER BY seq LIMIT ?3"),
+        values![stream, after, PAGE_EVENTS],
+        read,
+    )
 }
 
 /// Every event: stream by stream, oldest first, each in its own order. It reads a page at a time, so that a slow
 /// reader holds nothing open.
 pub fn each(database: &Database, mut visit: impl FnMut(Event) -> Result<()>) -> Result<()> {
-    let select = "SELECT stream, seq, hub, occurred_us, time_uncertain, record FROM event
-                  WHERE stream = ?1 AND seq > ?2 ORDER BY seq LIMIT ?3";
-    for stream in database.read(hubs::streams)? {
+    for (stream, _) in database.glance(hubs::streams)? {
         let mut after = 0;
         loop {
-            let page =
-                database.read(|sql| sql.all(select, values![&stream, after, PAGE_EVENTS], read))?;
+            let page = database.glance(|sql| of_stream(sql, &stream, after))?;
             let Some(last) = page.last() else { break };
             after = last.id.seq;
             page.into_iter().try_for_each(&mut visit)?;
         }
     }
     Ok(())
-}
-
-/// Returns whether it was not there yet.
-pub(crate) fn set_aside(sql: &Sql<'_>, event: &SetAside) -> Result<bool> {
-    let SetAside {
-        id,
-        hub,
-        reason,
-        bytes,
-    } = event;
-    // A sound copy may have been imported.
-    let insert = "INSERT INTO set_aside SELECT ?1, ?2, ?3, ?4, ?5 WHERE NOT EXISTS (SELECT 1 FROM event WHERE stream = ?1 AND seq = ?2)
-                  ON CONFLICT DO NOTHING";
-    let hub = hub.as_ref().map(HubCode::as_str);
-    Ok(sql.execute(
-        insert,
-        values![&id.stream, id.seq, hub, reason.as_str(), &bytes[..]],
-    )? > 0)
-}
-
-#[derive(Serialize)]
-pub struct SetAsideEvent {
-    event_id: EventId,
-    location_code: Option<HubCode>,
-    reason: String,
-    bytes_hex: String,
-}
-
-impl fmt::Display for SetAsideEvent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}  {}  {}",
-            self.event_id,
-            self.location_code.as_ref().map_or("-", HubCode::as_str),
-            self.reason
-        )
-    }
-}
-
-pub fn all_set_aside(sql: &Sql<'_>) -> Result<Vec<SetAsideEvent>> {
-    sql.all(
-        "SELECT stream, seq, hub, reason, bytes FROM set_aside ORDER BY stream, seq",
-        values![],
-        |row| {
-            Ok(SetAsideEvent {
-                event_id: EventId {
-                    stream: row.stream(0)?,
-                    seq: row.seq(1)?,
-                },
-                location_code: row.name(2)?,
-                reason: row.text(3)?.into(),
-                bytes_hex: hex::encode(row.blob(4)?),
-            })
-        },
-    )
 }

@@ -1,25 +1,51 @@
 //! Relabelled parcels. A label stands for its parcel until that shipment is long over, and is then a number like any.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use hubline_base::{Sql, values};
 use hubline_parcel::{Event, EventType, Shipment, TrackingNumber};
 
 use crate::events;
 
-pub(crate) fn original_of(sql: &Sql<'_>, label: &TrackingNumber) -> Result<Option<TrackingNumber>> {
-    sql.first(
-        "SELECT original FROM label WHERE label = ?1",
-        values![label.as_str()],
-        |row| Ok(row.text(0)?.parse()?),
+/// The parcel that each label stands for.
+pub(crate) type Originals = HashMap<TrackingNumber, TrackingNumber>;
+
+fn select<'a>(
+    sql: &Sql<'_>,
+    select: &str,
+    numbers: impl IntoIterator<Item = &'a TrackingNumber>,
+) -> Result<Originals> {
+    Ok(sql
+        .all_of(select, numbers, |row| Ok((row.number(0)?, row.number(1)?)))?
+        .into_iter()
+        .collect())
+}
+
+pub(crate) fn among<'a>(
+    sql: &Sql<'_>,
+    numbers: impl IntoIterator<Item = &'a TrackingNumber>,
+) -> Result<Originals> {
+    select(
+        sql,
+        "SELECT label, original FROM label WHERE label {any}",
+        numbers,
     )
 }
 
-pub(crate) fn of_parcel(sql: &Sql<'_>, number: &TrackingNumber) -> Result<Vec<TrackingNumber>> {
-    sql.all(
-        "SELECT label FROM label WHERE original = ?1",
-        values![number.as_str()],
-        |row| Ok(row.text(0)?.parse()?),
+pub(crate) fn of_parcels<'a>(
+    sql: &Sql<'_>,
+    numbers: impl IntoIterator<Item = &'a TrackingNumber>,
+) -> Result<Originals> {
+    select(
+        sql,
+        "SELECT label, original FROM label WHERE original {any}",
+        numbers,
     )
+}
+
+fn original_of(sql: &Sql<'_>, label: &TrackingNumber) -> Result<Option<TrackingNumber>> {
+    Ok(among(sql, [label])?.remove(label))
 }
 
 /// Returns whether the label now stands for the parcel. It never takes the place of another shipment, whatever a hub
@@ -37,7 +63,7 @@ pub(crate) fn add(
     };
     let is_taken = Shipment::fold(events::of_parcel(sql, holder.as_ref().unwrap_or(label))?)
         .is_some_and(is_live);
-    if original == *label || is_taken || !of_parcel(sql, label)?.is_empty() {
+    if original == *label || is_taken || !of_parcels(sql, [label])?.is_empty() {
         tracing::warn!(
             "{original} was given the label {label}, which is in use; find it, and relabel it again"
         );

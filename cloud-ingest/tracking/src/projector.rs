@@ -1,52 +1,97 @@
 //! Writes what the event log delivers into the store. It is idempotent on (stream, seq), and its offsets are committed
 //! with its rows, so it may read anything twice.
 
-use std::collections::BTreeMap;
+use std::time::Instant;
 
 use anyhow::Result;
-use hubline_base::{Database, Sql, values};
-use hubline_log::{Delivery, EventLog, Offset};
+use hubline_base::traces::Span;
+use hubline_base::{Lead, Sql, row, values};
+use hubline_log::{EventLog, Offset};
 use hubline_parcel::{Event, EventType, Timestamp};
 use hubline_service::now;
 use hubline_service::process::{Shutdown, Trouble};
 use hubline_sync::Outcome;
 use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::histogram::Histogram;
 
-use crate::{documents, events, labels, parcels};
+use crate::parcels::{self, Touched};
+use crate::{Tracker, documents, events, labels, set_aside};
 
-#[derive(Clone, Default)]
-pub struct Counts {
+#[derive(Clone)]
+pub struct Metrics {
     pub events: Counter,
     pub set_aside: Counter,
+    pub transaction_seconds: Histogram,
+    /// From its receipt until it is stored, of each transaction's oldest event.
+    pub delay_seconds: Histogram,
+}
+
+/// Of every topic that the store is read from.
+pub fn offsets(sql: &Sql<'_>) -> Result<Vec<Offset>> {
+    sql.all(
+        "SELECT partition_name, last_read, mark FROM log_offset",
+        values![],
+        |row| {
+            Ok(Offset {
+                partition: row.text(0)?.into(),
+                offset: row.int(1)?,
+                mark: row.int(2)?,
+            })
+        },
+    )
+}
+
+pub fn save_offsets(sql: &Sql<'_>, offsets: &[Offset]) -> Result<()> {
+    sql.insert_all(
+        "INSERT INTO log_offset {rows} ON CONFLICT (partition_name) DO UPDATE SET last_read = excluded.last_read, mark = excluded.mark",
+        offsets.iter().map(|Offset { partition, offset, mark }| row![partition, *offset, *mark]),
+    )
 }
 
 pub fn run(
-    database: &Database,
+    tracker: &Tracker,
     log: &dyn EventLog,
-    counts: &Counts,
+    metrics: &Metrics,
+    lead: &Lead,
     trouble: &Trouble,
-    shutdown: &Shutdown,
+    stop: &Shutdown,
 ) -> Result<()> {
-    let offsets = database.read(|sql| {
-        sql.all(
-            "SELECT partition_name, last_read, mark FROM log_offset",
-            values![],
-            |row| {
-                Ok(Offset {
-                    partition: row.text(0)?.into(),
-                    offset: row.int(1)?,
-                    mark: row.int(2)?,
-                })
-            },
-        )
-    })?;
-    let mut follower = log.follow(offsets)?;
-    while !shutdown.is_cancelled() {
+    let mut follower = log.follow(tracker.database.glance(offsets)?)?;
+    while !stop.is_cancelled() {
         let delivery = follower.poll()?;
+        lead.keep()?;
         if !delivery.offsets.is_empty() {
-            let (events, set_aside) = database.write(|sql| store(sql, delivery))?;
-            counts.events.inc_by(events);
-            counts.set_aside.inc_by(set_aside);
+            let _spans = Vec::from_iter(
+                delivery
+                    .traces
+                    .iter()
+                    .map(|trace| Span::following("project", Some(trace))),
+            );
+            let received = |outcome: &Outcome| {
+                if let Outcome::Event(event) = outcome {
+                    event.received_at
+                } else {
+                    None
+                }
+            };
+            let (oldest, started) = (
+                delivery.outcomes.iter().filter_map(received).min(),
+                Instant::now(),
+            );
+            let (events, set_aside) = tracker.database.write(|sql| {
+                save_offsets(sql, &delivery.offsets)?;
+                store(tracker, sql, delivery.outcomes)
+            })?;
+            metrics.events.inc_by(events);
+            metrics.set_aside.inc_by(set_aside);
+            metrics
+                .transaction_seconds
+                .observe(started.elapsed().as_secs_f64());
+            oldest.into_iter().for_each(|oldest| {
+                metrics
+                    .delay_seconds
+                    .observe(now().since(oldest).as_secs_f64())
+            });
         }
         trouble.clear();
     }
@@ -54,38 +99,30 @@ pub fn run(
 }
 
 /// Returns how many events were new, and how many were newly set aside.
-pub(crate) fn store(sql: &Sql<'_>, delivery: Delivery) -> Result<(u64, u64)> {
-    let (mut accepted, mut set_aside) = (Vec::with_capacity(delivery.outcomes.len()), 0);
-    for outcome in delivery.outcomes {
+pub fn store(tracker: &Tracker, sql: &Sql<'_>, outcomes: Vec<Outcome>) -> Result<(u64, u64)> {
+    let (mut accepted, mut set_aside) = (Vec::with_capacity(outcomes.len()), 0);
+    for outcome in outcomes {
         match outcome {
             Outcome::Event(event) => accepted.push(event),
-            Outcome::SetAside(event) if events::set_aside(sql, &event)? => {
+            Outcome::SetAside(event) if set_aside::insert(sql, &event)? => {
                 tracing::warn!("event {} was set aside: {}", event.id, event.reason);
                 set_aside += 1;
             }
             Outcome::SetAside(_) => {}
         }
     }
-    for Offset {
-        partition,
-        offset,
-        mark,
-    } in &delivery.offsets
-    {
-        sql.execute(
-            "INSERT INTO log_offset VALUES (?1, ?2, ?3) ON CONFLICT (partition_name) DO UPDATE SET last_read = ?2, mark = ?3",
-            values![partition.as_str(), *offset, *mark],
-        )?;
-    }
-    Ok((project(sql, accepted, now())?, set_aside))
+    Ok((project(tracker, sql, accepted, now())?, set_aside))
 }
 
 /// Stores events and folds them into their parcels. Returns how many were new.
-pub(crate) fn project(sql: &Sql<'_>, events: Vec<Event>, now: Timestamp) -> Result<u64> {
+pub(crate) fn project(
+    tracker: &Tracker,
+    sql: &Sql<'_>,
+    events: Vec<Event>,
+    now: Timestamp,
+) -> Result<u64> {
     let new = events::insert(sql, events, now)?;
-    let count = new.len() as u64;
-    let mut by_parcel = BTreeMap::<_, Vec<_>>::new();
-    let mut new_labels = Vec::new();
+    let (count, mut touched) = (new.len() as u64, Touched::default());
     for event in new {
         let (fact, annex) = (&event.fact, event.fact.annex());
         match (
@@ -93,24 +130,25 @@ pub(crate) fn project(sql: &Sql<'_>, events: Vec<Event>, now: Timestamp) -> Resu
             &annex.manifest,
             fact.tracking_number.as_ref().zip(annex.label.as_ref()),
         ) {
-            _ if fact.test => {}
+            _ if fact.test => continue,
             (EventType::Manifest, Some(manifest), _) => {
                 documents::post_manifest(sql, &event, manifest, now)?
             }
             (EventType::Relabel, _, Some((number, label)))
                 if labels::add(sql, number, label, &event)? =>
             {
-                new_labels.push((label.clone(), Vec::new()))
+                touched.in_doubt.extend([number.clone(), label.clone()])
             }
             _ => {}
         }
         if let Some(number) = event.fact.tracking_number.clone() {
-            by_parcel
+            touched
+                .new
                 .entry(number)
                 .or_insert_with(|| Vec::with_capacity(1))
                 .push(event);
         }
     }
-    parcels::update(sql, by_parcel.into_iter().chain(new_labels), now)?;
+    parcels::update(tracker, sql, touched, now)?;
     Ok(count)
 }

@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::label::Class;
 use crate::word::words;
-use crate::{Chute, DeviceId, EventId, Manifest, Measurement, Outline, Seal, TrackingNumber};
+use crate::{
+    Chute, DeviceId, EventId, HubCode, Manifest, Measurement, Outline, Reference, Seal, Timestamp,
+    TrackingNumber,
+};
 
 words! {
     ExceptionKind as "kind of exception" {
@@ -49,6 +52,16 @@ pub struct RawRead {
     pub code: Option<CompactString>,
 }
 
+/// Where and when an event happened that the cloud was only told of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reported {
+    pub location_code: Option<HubCode>,
+    pub occurred_at: Timestamp,
+    /// The event, once set aside, that this takes the place of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replays: Option<EventId>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Annex {
@@ -81,6 +94,12 @@ pub struct Annex {
     pub trip: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest: Option<Manifest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Reference>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promised_by: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported: Option<Reported>,
 }
 
 impl Annex {

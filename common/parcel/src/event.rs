@@ -241,13 +241,16 @@ impl Fact {
 pub struct Event {
     #[serde(rename = "event_id")]
     pub id: EventId,
-    /// The hub that recorded it; none for an event born in the cloud.
+    /// The hub that recorded it. An event born in the cloud has one only if it is [`crate::Reported`].
     #[serde(rename = "location_code")]
     pub location: Option<HubCode>,
     pub occurred_at: Timestamp,
     /// The hub's clock was never compared with the cloud's during the run that recorded this.
     #[serde(default)]
     pub time_uncertain: bool,
+    /// When the cloud took it.
+    #[serde(default)]
+    pub received_at: Option<Timestamp>,
     #[serde(flatten)]
     pub fact: Fact,
 }
@@ -262,6 +265,8 @@ impl Serialize for Event {
             location_code: &'a Option<HubCode>,
             occurred_at: Timestamp,
             time_uncertain: bool,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            received_at: Option<Timestamp>,
             #[serde(flatten)]
             fact: &'a Fact,
         }
@@ -272,6 +277,7 @@ impl Serialize for Event {
             location_code: &self.location,
             occurred_at: self.occurred_at,
             time_uncertain: self.time_uncertain,
+            received_at: self.received_at,
             fact: &self.fact,
         }
         .serialize(serializer)
@@ -320,6 +326,7 @@ mod tests {
             location: Some("HUB-FRA-01".parse().unwrap()),
             occurred_at: Timestamp::from_micros(1_500_000),
             time_uncertain: false,
+            received_at: None,
             fact: Fact {
                 device_id: Some("inbound-1".parse().unwrap()),
                 verdict: Some(Verdict::NoRead),

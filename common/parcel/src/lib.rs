@@ -1,5 +1,6 @@
 //! What a parcel is and what can happen to it. Hub and cloud share this code; it has no I/O and no clock.
 
+mod action;
 mod annex;
 mod container;
 mod details;
@@ -16,7 +17,8 @@ mod sort_plan;
 mod time;
 mod word;
 
-pub use annex::{Annex, ChuteReason, ChuteState, ExceptionKind, RawRead};
+pub use action::{Action, Meaning};
+pub use annex::{Annex, ChuteReason, ChuteState, ExceptionKind, RawRead, Reported};
 pub use container::{
     Container, ContainerKind, Contents, MAX_FURTHER_HUBS, MAX_ITEMS, Manifest, Outline, Phase,
 };
@@ -26,8 +28,8 @@ pub use event_id::{EventId, StreamId};
 pub use lifecycle::{Catch, Flags, REUSE_AFTER_ENDING, SILENCE_LIMIT, State, Status, Step};
 pub use measures::{MAX_SIDE_MM, MAX_WEIGHT_G, Measurement, Measures};
 pub use names::{
-    Chute, Consignment, DeviceId, HubCode, InvalidName, Note, Operator, Owner, Postcode, Seal,
-    ServiceType, TrackingNumber,
+    Chute, Consignment, DeviceId, HubCode, InvalidName, Note, Operator, Owner, Postcode, Reference,
+    Seal, ServiceType, TrackingNumber,
 };
 pub use observed::{MAX_HELD, Observed};
 pub use order::{Order, Pointless};

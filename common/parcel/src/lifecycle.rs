@@ -155,6 +155,14 @@ impl State {
             }
     }
 
+    /// All that [`Self::shown_status`] can be.
+    pub fn shown_statuses() -> impl Iterator<Item = &'static str> {
+        Status::ALL
+            .iter()
+            .map(|status| status.as_str())
+            .chain(["customs_hold", "exception"])
+    }
+
     /// The status that customers see.
     pub fn shown_status(&self) -> &'static str {
         match self.flags {

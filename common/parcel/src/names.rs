@@ -74,6 +74,10 @@ name! {
 name! { Postcode: "postcode", 16 "Latin letters and digits", squeezed, |c| c.is_ascii_alphanumeric() }
 
 name! { Consignment: "consignment number", 40 "letters, digits, spaces and - _ . / :", upper, is_sign_char }
+name! {
+    /// The shipper's own name for a shipment, such as an order number. It may hold markup.
+    Reference: "reference", 64 "any printable characters on one line", trimmed, |c| !c.is_control()
+}
 name! { Seal: "seal number", 40 "letters, digits, spaces and - _ . / :", upper, is_sign_char }
 name! { Operator: "name of an operator", 64 "any printable characters", trimmed, |c| !c.is_control() }
 name! {

@@ -14,6 +14,9 @@ pub enum Order {
     /// One for customs holds the parcel too.
     RaiseException(ExceptionKind),
     ResolveException(ExceptionKind),
+    /// Only the cloud gives this one.
+    #[serde(skip)]
+    Cancel,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +66,8 @@ impl Order {
             ]
         };
         let facts = match self {
-            Self::Hold(_) | Self::Return if state.status.is_ending() => {
+            Self::Cancel if state.status == Status::Cancelled => [None, None],
+            Self::Hold(_) | Self::Return | Self::Cancel if state.status.is_ending() => {
                 return Err(Pointless::Ended(number.clone(), state.status));
             }
             Self::Release(kind) if !has(kind) => {
@@ -72,6 +76,7 @@ impl Order {
             Self::ResolveException(_) if !flags.exception => {
                 return Err(Pointless::NoException(number.clone()));
             }
+            Self::Cancel => [Some(fact(Cancel)), None],
             Self::Hold(kind) => [hold(Hold, kind), None],
             Self::Release(kind) => [hold(Release, kind), None],
             Self::Return => [

@@ -2,13 +2,15 @@
 
 use foldhash::HashSet;
 
-use crate::{Details, Event, EventType, Owner, State, Step, Verdict};
+use crate::{Details, Event, EventType, Owner, Reference, State, Step, Timestamp, Verdict};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shipment {
     /// `None` for a placeholder: scanned, but never created.
     pub details: Option<Details>,
     pub owner: Option<Owner>,
+    pub reference: Option<Reference>,
+    pub promised_by: Option<Timestamp>,
     pub state: State,
     pub history: Vec<Happening>,
 }
@@ -39,6 +41,8 @@ impl Shipment {
         let mut shipment = Self {
             details: None,
             owner: None,
+            reference: None,
+            promised_by: None,
             state: State::new(events.first()?.occurred_at),
             history: Vec::new(),
         };
@@ -51,6 +55,11 @@ impl Shipment {
             if let Some(newer) = &create.details {
                 shipment.details = Some(shipment.details.unwrap_or_default().updated(newer));
             }
+            if shipment.changes_hands_to(create.owner.as_ref()) {
+                shipment.reference = None;
+            }
+            shipment.reference = create.annex().reference.clone().or(shipment.reference);
+            shipment.promised_by = create.annex().promised_by.or(shipment.promised_by);
             shipment.owner = create.owner.clone().or(shipment.owner);
         }
         let origin = shipment
@@ -66,6 +75,22 @@ impl Shipment {
             });
         }
         Some(shipment)
+    }
+
+    pub fn changes_hands_to(&self, next: Option<&Owner>) -> bool {
+        self.owner
+            .as_ref()
+            .zip(next)
+            .is_some_and(|(last, next)| last != next)
+    }
+
+    /// Oldest first. There is at least one.
+    pub fn events(&self) -> impl DoubleEndedIterator<Item = &Event> {
+        self.history.iter().map(|happening| &happening.event)
+    }
+
+    pub fn began(&self) -> Timestamp {
+        self.history[0].event.occurred_at
     }
 }
 
@@ -137,6 +162,7 @@ mod tests {
             location: hub.parse().ok(),
             occurred_at: at,
             time_uncertain: false,
+            received_at: None,
             fact,
         }
     }

@@ -21,6 +21,11 @@ impl Timestamp {
         self.0
     }
 
+    /// For people: `2027-01-31 14:05 UTC`.
+    pub fn to_minute(self) -> String {
+        format!("{} UTC", self.to_string()[..16].replace('T', " "))
+    }
+
     /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros((self.0 - earlier.0).max(0).unsigned_abs())
@@ -63,10 +68,23 @@ impl Serialize for Timestamp {
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let time: jiff::Timestamp = String::deserialize(deserializer)?
+        compact_str::CompactString::deserialize(deserializer)?
             .parse()
-            .map_err(serde::de::Error::custom)?;
-        Ok(Self::from_micros(time.as_microsecond()))
+            .map_err(serde::de::Error::custom)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("not a time with its offset; write it like 2027-01-31T14:05:00+01:00")]
+pub struct InvalidTime;
+
+impl std::str::FromStr for Timestamp {
+    type Err = InvalidTime;
+
+    fn from_str(text: &str) -> Result<Self, InvalidTime> {
+        text.parse()
+            .map(|time: jiff::Timestamp| Self::from_micros(time.as_microsecond()))
+            .map_err(|_| InvalidTime)
     }
 }
 

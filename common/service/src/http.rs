@@ -2,10 +2,12 @@
 
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::http::{HeaderMap, header};
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -16,9 +18,10 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
+use crate::process::Shutdown;
 use crate::tls::Identity;
 
-/// For a handshake, a request's headers, an idle connection, and an answer that is not read.
+/// For a handshake, a request's headers, its body, an idle connection, and an answer that is not read.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_UNSENT_BYTES: u32 = 16 << 10;
 
@@ -29,7 +32,18 @@ pub struct Peer(pub SocketAddr);
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Presented>,
+    drain: Shutdown,
+}
+
+/// The certificate that a server shows to new connections.
+#[derive(Clone)]
+pub struct Presented(Arc<parking_lot::Mutex<TlsAcceptor>>);
+
+impl Presented {
+    pub fn replace(&self, identity: Identity) {
+        *self.0.lock() = identity.server.into();
+    }
 }
 
 impl Server {
@@ -40,12 +54,23 @@ impl Server {
         Ok(Self {
             address: listener.local_addr()?,
             listener,
-            tls: identity.map(|identity| identity.server.into()),
+            tls: identity
+                .map(|identity| Presented(Arc::new(TlsAcceptor::from(identity.server).into()))),
+            drain: Shutdown::new(),
         })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn presented(&self) -> Option<Presented> {
+        self.tls.clone()
+    }
+
+    /// Once this is cancelled, the server finishes the requests in hand, and ends.
+    pub fn drain(&self) -> Shutdown {
+        self.drain.clone()
     }
 
     pub fn url(&self) -> String {
@@ -63,34 +88,34 @@ impl Server {
             let (socket, peer) = tokio::select! {
                 accepted = axum::serve::Listener::accept(&mut self.listener), if connections.len() < max_connections => accepted,
                 Some(_) = connections.join_next() => continue,
+                () = self.drain.cancelled() => break,
             };
             socket.set_nodelay(true).ok();
             // A client that stops reading is dropped, and until then the kernel holds little for it.
             let options = socket2::SockRef::from(&socket);
             options.set_tcp_user_timeout(Some(CLIENT_TIMEOUT)).ok();
             options.set_tcp_notsent_lowat(MAX_UNSENT_BYTES).ok();
-            let (router, tls) = (router.clone(), self.tls.clone());
+            let (router, drain) = (
+                Router::new()
+                    .fallback_service(router.clone())
+                    .layer(Extension(Peer(peer))),
+                self.drain.child_token(),
+            );
+            let tls = self.tls.as_ref().map(|tls| tls.0.lock().clone());
             connections.spawn(async move {
                 let Some(tls) = tls else {
-                    return answer(socket, router, peer).await;
+                    return answer_until(socket, router, drain.cancelled()).await;
                 };
                 if let Ok(Ok(socket)) =
                     tokio::time::timeout(CLIENT_TIMEOUT, tls.accept(socket)).await
                 {
-                    answer(socket, router, peer).await;
+                    answer_until(socket, router, drain.cancelled()).await;
                 }
             });
         }
+        drop(self.listener);
+        connections.join_all().await;
     }
-}
-
-async fn answer(socket: impl AsyncRead + AsyncWrite + Unpin, router: Router, peer: SocketAddr) {
-    answer_until(
-        socket,
-        router.layer(Extension(Peer(peer))),
-        std::future::pending(),
-    )
-    .await;
 }
 
 /// Serves one connection. After `stop`, it finishes the request in hand and closes.
@@ -143,4 +168,26 @@ pub fn metrics(registry: &Registry) -> Response {
         metrics_text(registry),
     )
         .into_response()
+}
+
+/// All of a request's body, if it comes soon enough. One that says it is over `limit` is refused unread.
+pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, (StatusCode, String)> {
+    let too_large = || {
+        (
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the request is cut short, or over {limit} bytes"),
+        )
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let bytes = tokio::time::timeout(CLIENT_TIMEOUT, axum::body::to_bytes(body, limit)).await;
+    bytes
+        .map_err(|_| {
+            (
+                StatusCode::REQUEST_TIMEOUT,
+                "the request came too slowly".into(),
+            )
+        })?
+        .map_err(|_| too_large())
 }

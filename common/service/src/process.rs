@@ -115,7 +115,7 @@ pub fn spawn_worker(
     name: &str,
     trouble: Arc<Trouble>,
     shutdown: &Shutdown,
-    work: impl Fn(&Trouble) -> Result<()> + Send + 'static,
+    mut work: impl FnMut(&Trouble) -> Result<()> + Send + 'static,
 ) -> Result<std::thread::JoinHandle<()>> {
     let (shutdown, mut backoff) = (shutdown.clone(), Backoff::default());
     spawn_thread(name, move || {
@@ -126,7 +126,9 @@ pub fn spawn_worker(
                 backoff.reset();
             }
             trouble.report(cause);
-            std::thread::sleep(backoff.next_wait());
+            if !rest(backoff.next_wait(), &shutdown) {
+                break;
+            }
         }
     })
 }
@@ -183,4 +185,17 @@ impl Trouble {
             .as_ref()
             .map(|reported| reported.cause.clone())
     }
+}
+
+/// Sleeps, but not much past shutdown. Returns whether to go on.
+pub fn rest(time: Duration, shutdown: &Shutdown) -> bool {
+    let until = Instant::now() + time;
+    while !shutdown.is_cancelled() && Instant::now() < until {
+        std::thread::sleep(
+            until
+                .saturating_duration_since(Instant::now())
+                .min(Duration::from_millis(50)),
+        );
+    }
+    !shutdown.is_cancelled()
 }

@@ -25,3 +25,8 @@ pub fn digest(secret: impl AsRef<[u8]>) -> [u8; 32] {
     let digest = ring::digest::digest(&ring::digest::SHA256, secret.as_ref());
     digest.as_ref().try_into().expect("SHA-256 has 32 bytes")
 }
+
+/// 80 random bits, for a person to paste.
+pub fn password() -> String {
+    hex::encode(random::<10>())
+}

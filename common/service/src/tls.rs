@@ -1,4 +1,4 @@
-//! TLS for servers, and for clients that trust one pinned key or one file of authorities.
+//! TLS for servers, and for clients that trust pinned keys or authorities.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -79,13 +79,7 @@ impl Certificate {
         let (certificate, key) = match self {
             Self::Files { certificate, key } => (certificate.clone(), key.clone()),
             Self::SelfSigned => {
-                data.read_or_create(SELF_SIGNED_FILE, || {
-                    let made = rcgen::generate_simple_self_signed([
-                        "localhost".into(),
-                        "127.0.0.1".into(),
-                    ])?;
-                    Ok(made.cert.pem() + &made.signing_key.serialize_pem())
-                })?;
+                data.read_or_create(SELF_SIGNED_FILE, || Ok(self_signed()?.concat()))?;
                 (data.join(SELF_SIGNED_FILE), data.join(SELF_SIGNED_FILE))
             }
         };
@@ -93,21 +87,40 @@ impl Certificate {
     }
 }
 
+/// A new certificate and its key, in PEM.
+pub fn self_signed() -> Result<[String; 2]> {
+    let made = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()])?;
+    Ok([made.cert.pem(), made.signing_key.serialize_pem()])
+}
+
+pub fn pin_of_file(certificate: &Path) -> Result<Pin> {
+    pin_of(&read_certificates(certificate)?[0]).with_context(|| no_certificate(certificate))
+}
+
 impl Identity {
     pub fn read(certificate: &Path, key: &Path) -> Result<Self> {
-        let (chain, private_key) = (read_certificates(certificate)?, read_key(key)?);
-        let pin = pin_of(&chain[0]).with_context(|| no_certificate(certificate))?;
+        Self::new(read_certificates(certificate)?, read_key(key)?).map_err(|cause| {
+            anyhow!(
+                "{} does not go with {}: {cause}",
+                key.display(),
+                certificate.display()
+            )
+        })
+    }
+
+    pub fn from_pem([certificate, key]: &[String; 2]) -> Result<Self> {
+        Self::new(
+            vec![CertificateDer::from_pem_slice(certificate.as_bytes())?],
+            PrivateKeyDer::from_pem_slice(key.as_bytes())?,
+        )
+    }
+
+    fn new(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> Result<Self> {
+        let pin = pin_of(&chain[0])?;
         let server = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_single_cert(chain, private_key)
-            .map_err(|cause| {
-                anyhow!(
-                    "{} does not go with {}: {cause}",
-                    key.display(),
-                    certificate.display()
-                )
-            })?;
+            .with_single_cert(chain, key)?;
         Ok(Self {
             server: Arc::new(server),
             pin,
@@ -133,11 +146,17 @@ fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
         .with_context(|| format!("{}: cannot read a PEM private key", path.display()))
 }
 
-/// Trusts the authorities in the file `ca`. `own` is a certificate and its key, for a server that asks for one.
-pub fn verifying_client(ca: &Path, own: Option<(&Path, &Path)>) -> Result<ClientConfig> {
+/// Trusts the authorities in the file `ca`, or else the system's. `own` is a certificate and its key, for a server that
+/// asks for one.
+pub fn verifying_client(ca: Option<&Path>, own: Option<(&Path, &Path)>) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
-    let (added, _) = roots.add_parsable_certificates(read_certificates(ca)?);
-    ensure!(added > 0, no_certificate(ca));
+    match ca {
+        Some(ca) => ensure!(
+            roots.add_parsable_certificates(read_certificates(ca)?).0 > 0,
+            no_certificate(ca)
+        ),
+        None => _ = roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
+    }
     let client = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots);
@@ -160,14 +179,14 @@ fn pin_of(certificate: &CertificateDer<'_>) -> Result<Pin, rustls::Error> {
     ))
 }
 
-/// Trusts the holder of one key and nobody else; with no pin, nobody. Names and dates are not checked: the pin is the
+/// Trusts the holders of these keys and nobody else; with no pin, nobody. Names and dates are not checked: the pin is the
 /// stronger statement, and a hub whose clock says 1970 must still reach the cloud to learn the time.
-pub fn pinned_client(pin: Option<Pin>) -> Result<ClientConfig> {
+pub fn pinned_client(pins: impl IntoIterator<Item = Pin>) -> Result<ClientConfig> {
     Ok(ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(Pinned {
-            pin,
+            pins: pins.into_iter().collect(),
             provider: provider(),
         }))
         .with_no_client_auth())
@@ -175,7 +194,7 @@ pub fn pinned_client(pin: Option<Pin>) -> Result<ClientConfig> {
 
 #[derive(Debug)]
 struct Pinned {
-    pin: Option<Pin>,
+    pins: Vec<Pin>,
     provider: Arc<CryptoProvider>,
 }
 
@@ -188,7 +207,7 @@ impl ServerCertVerifier for Pinned {
         _ocsp: &[u8],
         _now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if Some(pin_of(end_entity)?) == self.pin {
+        if self.pins.contains(&pin_of(end_entity)?) {
             return Ok(ServerCertVerified::assertion());
         }
         Err(rustls::Error::General(

@@ -9,7 +9,7 @@ const DRIFT_TOLERANCE: Duration = Duration::from_millis(250);
 const TICK: Duration = Duration::from_micros(1);
 
 /// Gives the corrected time of a stream's events, from one of them up to the next stamp.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Stamp {
     /// When the run began.
     pub start: Timestamp,
@@ -54,6 +54,13 @@ impl Measurement {
 }
 
 impl Stamp {
+    /// For records whose `elapsed` is the time itself, counted from 1970.
+    pub const ABSOLUTE: Self = Self {
+        start: Timestamp::MIN,
+        floor: Timestamp::MIN,
+        uncertain: false,
+    };
+
     pub fn time(&self, elapsed: Duration) -> Timestamp {
         (self.start + elapsed).max(self.floor)
     }

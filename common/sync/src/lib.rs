@@ -23,6 +23,6 @@ pub use envelope::{MAX_WIRE_BYTES, Wire, WireError};
 pub use export::{ExportError, ExportReader, ExportWriter};
 pub use record::{BadRecord, Entry, RecordWriter, Records};
 pub use replica_row::ReplicaRow;
-pub use sequencer::{Outcome, Sequenced, SetAside, sequence};
+pub use sequencer::{MAX_AHEAD, Outcome, Sequenced, SetAside, sequence};
 pub use token::{InvalidToken, JoinToken};
 pub use uplink::{Progress, Sent, Uplink};

@@ -5,11 +5,14 @@ use prost::Message;
 use crate::Wire;
 
 pub const ENROL_PATH: &str = "/sync/enrol";
+pub const ROTATE_PATH: &str = "/sync/rotate";
 pub const UP_PATH: &str = "/sync/up";
 pub const DOWN_PATH: &str = "/sync/down";
 
 /// The most streams that one exchange asks about.
 pub const MAX_STREAMS: usize = 4096;
+/// The most keys of the cloud that are trusted at once.
+pub const MAX_PINS: usize = 64;
 /// The most rows in one page of changes.
 pub const MAX_PAGE_ROWS: u32 = 2000;
 
@@ -24,6 +27,13 @@ pub struct Enrol {
 
 #[derive(Clone, Message)]
 pub struct Enrolled {}
+
+/// Posted with the old credential, which is good until this one is first used. The answer is [`Enrolled`].
+#[derive(Clone, Message)]
+pub struct Rotate {
+    #[prost(string, tag = "1")]
+    pub credential: String,
+}
 
 #[derive(Clone, Message)]
 pub struct Up {
@@ -52,6 +62,9 @@ pub struct HubReport {
     pub disk_trouble: String,
     #[prost(message, repeated, tag = "5")]
     pub devices: Vec<DeviceReport>,
+    /// The cloud's keys that it trusts.
+    #[prost(bytes = "vec", repeated, tag = "6")]
+    pub pins: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -74,6 +87,8 @@ impl HubReport {
             self.devices.sort_by_key(|device| device.trouble.is_empty());
             self.devices.truncate(MAX_DEVICES);
         }
+        self.pins.retain(|pin| pin.len() == 32);
+        self.pins.truncate(MAX_PINS);
         cut(&mut self.version, 32);
         cut(&mut self.disk_trouble, 300);
         for DeviceReport { id, state, trouble } in &mut self.devices {
@@ -93,6 +108,12 @@ pub struct UpAnswer {
     /// The cursor of each stream asked about, in the same order.
     #[prost(uint64, repeated, tag = "2")]
     pub confirmed: Vec<u64>,
+    /// In answer to a report: the keys to trust from now on. None says nothing.
+    #[prost(bytes = "vec", repeated, tag = "3")]
+    pub pins: Vec<Vec<u8>>,
+    /// Likewise: the hub is to post a [`Rotate`].
+    #[prost(bool, tag = "4")]
+    pub rotate: bool,
 }
 
 /// A hub's place in the cloud's changes. Only the cloud reads it; all zeros asks for a snapshot.
@@ -170,6 +191,7 @@ pub struct DownAnswer {
 
 impl Wire for Enrol {}
 impl Wire for Enrolled {}
+impl Wire for Rotate {}
 impl Wire for Up {}
 impl Wire for HubReport {}
 impl Wire for UpAnswer {}

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use hubline_parcel::{Event, EventId, EventType, HubCode, Timestamp};
 
-use crate::{Batch, Entry, LOST_RECORD, MAX_EVENT_BYTES, Records};
+use crate::{Batch, Entry, LOST_RECORD, MAX_EVENT_BYTES, Records, Stamp};
 
 /// How far an event may lie after its own arrival, for the clocks of different cloud nodes.
-const MAX_AHEAD: Duration = Duration::from_hours(1);
+pub const MAX_AHEAD: Duration = Duration::from_hours(1);
 
 /// An event that cannot be accepted. It takes its place in the stream, so that the rest can follow.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +16,8 @@ pub struct SetAside {
     pub id: EventId,
     pub hub: Option<HubCode>,
     pub reason: String,
+    /// Its batch's, without which its time could not be found later.
+    pub stamp: Stamp,
     pub bytes: Vec<u8>,
 }
 
@@ -60,23 +62,21 @@ impl Sequenced<'_> {
         numbered
             .skip_while(|(seq, _)| *seq <= self.after)
             .map(move |(seq, bytes)| {
-                let id = EventId {
-                    stream: batch.stream,
-                    seq,
-                };
-                match accept(batch, bytes) {
-                    Ok(entry) => {
-                        let mut event = entry.into_event(id, batch.hub.clone(), &batch.stamp);
-                        // Far enough in the future, it would end the parcel's shipment and start an empty one.
-                        if event.occurred_at > received + MAX_AHEAD {
-                            (event.occurred_at, event.time_uncertain) = (received, true);
-                        }
-                        Outcome::Event(event)
-                    }
+                let (id, hub, stamp) = (
+                    EventId {
+                        stream: batch.stream,
+                        seq,
+                    },
+                    batch.hub.clone(),
+                    batch.stamp,
+                );
+                match accept(id, hub.as_ref(), &stamp, bytes, received) {
+                    Ok(event) => Outcome::Event(event),
                     Err(reason) => Outcome::SetAside(SetAside {
                         id,
-                        hub: batch.hub.clone(),
+                        hub,
                         reason,
+                        stamp,
                         bytes: bytes.to_vec(),
                     }),
                 }
@@ -84,7 +84,20 @@ impl Sequenced<'_> {
     }
 }
 
-fn accept(batch: &Batch, bytes: &[u8]) -> Result<Entry, String> {
+impl SetAside {
+    /// A later version may accept what an earlier one could not.
+    pub fn accept(&self, now: Timestamp) -> Result<Event, String> {
+        accept(self.id, self.hub.as_ref(), &self.stamp, &self.bytes, now)
+    }
+}
+
+fn accept(
+    id: EventId,
+    hub: Option<&HubCode>,
+    stamp: &Stamp,
+    bytes: &[u8],
+    received: Timestamp,
+) -> Result<Event, String> {
     if bytes.len() > MAX_EVENT_BYTES {
         return Err(format!(
             "an event of {} bytes is over the limit of {MAX_EVENT_BYTES}",
@@ -96,19 +109,36 @@ fn accept(batch: &Batch, bytes: &[u8]) -> Result<Entry, String> {
     }
     let entry = Entry::decode(bytes).map_err(|cause| cause.to_string())?;
     // It would let any hub reroute a parcel, or hand it to another shipper.
-    if batch.hub.is_some() && entry.fact.event_type == EventType::Create {
+    if hub.is_some() && entry.fact.event_type == EventType::Create {
         return Err("a hub cannot create a shipment".into());
     }
-    Ok(entry)
+    if hub.is_some() && entry.fact.annex().reported.is_some() {
+        return Err("a hub cannot report what happened elsewhere".into());
+    }
+    let mut event = entry.into_event(id, hub.cloned(), stamp);
+    event.received_at.get_or_insert(received);
+    // Far enough in the future, it would end the parcel's shipment and start an empty one.
+    if event.occurred_at > received + MAX_AHEAD {
+        (event.occurred_at, event.time_uncertain) = (received, true);
+    }
+    Ok(event)
 }
 
 impl Entry {
-    pub fn into_event(self, id: EventId, location: Option<HubCode>, stamp: &crate::Stamp) -> Event {
+    /// `hub` is `None` for the cloud's own stream.
+    pub fn into_event(self, id: EventId, hub: Option<HubCode>, stamp: &Stamp) -> Event {
+        let recorded = stamp.time(self.elapsed);
+        let received_at = hub.is_none().then_some(recorded);
+        let (location, occurred_at) = match &self.fact.annex().reported {
+            Some(reported) => (reported.location_code.clone(), reported.occurred_at),
+            None => (hub, recorded - self.fact.held()),
+        };
         Event {
             id,
             location,
-            occurred_at: stamp.time(self.elapsed) - self.fact.held(),
+            occurred_at,
             time_uncertain: stamp.uncertain,
+            received_at,
             fact: self.fact,
         }
     }

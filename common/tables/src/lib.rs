@@ -5,11 +5,15 @@ mod manifest;
 mod shipments;
 mod sort_plan;
 mod table;
+mod times;
+mod updates;
 mod workbook;
 
 pub use manifest::read_manifests;
 pub use shipments::{ShipmentFile, ShipmentRow};
 pub use sort_plan::{read_sort_plan, unreachable_note};
+pub use times::Calendar;
+pub use updates::{UpdateFile, UpdateRow};
 
 /// A sentence to end an import's report with, so that a misspelt column is seen.
 pub fn ignored_note(columns: &[String]) -> String {

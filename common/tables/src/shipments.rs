@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use hubline_parcel::label::Labels;
-use hubline_parcel::{Details, Measures, Owner, TrackingNumber};
+use hubline_parcel::{Details, Measures, Owner, Reference, TrackingNumber};
 use hubline_service::progress;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::table::{Columns, Row, Table};
+use crate::table::{Columns, Row, Table, whole_number};
 
 const RECIPIENT_PREFIX: &str = "recipient_";
 const MAX_RECIPIENT_CHARS: usize = 500;
@@ -28,6 +28,7 @@ const COLUMNS: Columns = Columns {
         "height_cm",
         "consignment",
         "owner",
+        "reference",
         "recipient_name",
         "recipient_phone",
         "recipient_email",
@@ -41,6 +42,7 @@ pub struct ShipmentRow {
     pub tracking_number: TrackingNumber,
     pub details: Details,
     pub owner: Option<Owner>,
+    pub reference: Option<Reference>,
     /// Personal data, by field: `name`, `phone`, `email`, `address`.
     pub recipient: Vec<(&'static str, String)>,
 }
@@ -95,29 +97,10 @@ impl<'a> ShipmentFile<'a> {
     pub fn read(
         &self,
         chunk_rows: usize,
-        mut take: impl FnMut(Vec<ShipmentRow>) -> Result<()>,
+        take: impl FnMut(Vec<ShipmentRow>) -> Result<()>,
     ) -> Result<()> {
-        let (mut chunk, bar) = (Vec::new(), progress::bar("Importing", self.rows));
-        let mut take = |rows: Vec<_>| {
-            let count = rows.len() as u64;
-            take(rows).map(|()| bar.inc(count))
-        };
-        self.table.read(
-            |row| parse(row, self.labels),
-            |row| {
-                chunk.push(row);
-                if chunk.len() < chunk_rows {
-                    Ok(())
-                } else {
-                    take(std::mem::take(&mut chunk))
-                }
-            },
-        )?;
-        if chunk.is_empty() {
-            Ok(())
-        } else {
-            take(chunk)
-        }
+        self.table
+            .read_chunks(self.rows, chunk_rows, |row| parse(row, self.labels), take)
     }
 }
 
@@ -167,6 +150,17 @@ fn parse(row: &Row<'_>, labels: &Labels) -> Result<ShipmentRow> {
         tracking_number,
         details,
         owner: row.optional("owner")?,
+        reference: row
+            .text("reference")?
+            .map(|text| {
+                whole_number(text)
+                    .unwrap_or(text)
+                    .nfc()
+                    .collect::<String>()
+                    .parse()
+            })
+            .transpose()
+            .context("reference")?,
         recipient,
     })
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use csv::StringRecord;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use hubline_service::progress;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::workbook;
@@ -261,6 +262,34 @@ impl Table {
         )))
     }
 
+    /// Hands the rows over in order, at most `chunk_rows` at a time, and shows how many of `rows` are done.
+    pub fn read_chunks<T>(
+        &self,
+        rows: u64,
+        chunk_rows: usize,
+        parse: impl FnMut(&Row<'_>) -> Result<T>,
+        mut take: impl FnMut(Vec<T>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut chunk, bar) = (Vec::new(), progress::bar("Importing", rows));
+        let mut take = |rows: Vec<_>| {
+            let count = rows.len() as u64;
+            take(rows).map(|()| bar.inc(count))
+        };
+        self.read(parse, |row| {
+            chunk.push(row);
+            if chunk.len() < chunk_rows {
+                Ok(())
+            } else {
+                take(std::mem::take(&mut chunk))
+            }
+        })?;
+        if chunk.is_empty() {
+            Ok(())
+        } else {
+            take(chunk)
+        }
+    }
+
     /// For the starts of rows, in order. The CSV reader places a record before the line ends that precede it, so its own
     /// line numbers run low.
     pub fn lines_of(&self, starts: impl IntoIterator<Item = u64>) -> Result<Vec<u64>> {
@@ -370,6 +399,15 @@ impl Row<'_> {
 
     /// `None` for an empty cell or an absent column.
     pub fn text(&self, column: &str) -> Result<Option<&str>> {
+        let cell = self.text_or_date(column)?;
+        ensure!(
+            cell.is_none_or(|cell| !cell.starts_with(workbook::DATE)),
+            "{column}: a spreadsheet has made a date of this; format the column as text and type it again"
+        );
+        Ok(cell)
+    }
+
+    pub fn text_or_date(&self, column: &str) -> Result<Option<&str>> {
         let cell = self
             .table
             .place_of(column)

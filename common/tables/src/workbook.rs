@@ -13,6 +13,9 @@ const MAX_ROWS: u32 = 1 << 20;
 /// A spreadsheet keeps 15 digits of a number.
 const ROUNDED_FROM: f64 = 1e15;
 
+/// Goes before a date, so that no other column takes it for text.
+pub(crate) const DATE: &str = "(a date) ";
+
 fn text_of(cell: &DataRef<'_>) -> String {
     match cell {
         DataRef::Empty => String::new(),
@@ -29,10 +32,13 @@ fn text_of(cell: &DataRef<'_>) -> String {
         DataRef::SharedString(text) => text.replace(['\r', '\n'], " "),
         DataRef::Error(error) => error.to_string(),
         DataRef::Bool(value) => value.to_string(),
-        // No column takes one, and the brackets make sure of that.
-        DataRef::DateTime(_) | DataRef::DateTimeIso(_) | DataRef::DurationIso(_) => {
-            "(a date)".into()
+        DataRef::DateTime(time) => {
+            let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
+            format!(
+                "{DATE}{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}"
+            )
         }
+        DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => format!("{DATE}{text}"),
     }
 }
 

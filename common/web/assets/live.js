@@ -13,7 +13,9 @@ let silence = 0;
 
 /** @param {string} html From our own templates. */
 function show(html) {
-  const links = () => [...live.querySelectorAll("a")];
+  // A click counts only if it ends on the button that it began on.
+  if (live.querySelector("button:active, [aria-busy]")) return;
+  const links = () => [.../** @type {NodeListOf<HTMLElement>} */ (live.querySelectorAll("a, button"))];
   const focused = links().findIndex((link) => link === document.activeElement);
   live.innerHTML = html;
   links()[focused]?.focus({ preventScroll: true });

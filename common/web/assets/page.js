@@ -17,7 +17,11 @@ function showProblem(form, text) {
     role: "alert",
     textContent: text,
   });
-  form.append(problem);
+  // What is in a live part is soon drawn over.
+  const live = form.closest("#live");
+  if (live?.previousElementSibling?.matches(".problem")) live.previousElementSibling.remove();
+  if (live) live.before(problem);
+  else form.append(problem);
   // The next scan replaces what was refused.
   if (document.activeElement instanceof HTMLInputElement) document.activeElement.select();
   problem.scrollIntoView({ block: "nearest" });

@@ -10,9 +10,6 @@ use crate::Config;
 use crate::daemon::open_data_dir;
 use crate::staff::{Role, Staff, hash_password, new_badge};
 
-/// 80 random bits.
-const PASSWORD_CHARACTERS: usize = 20;
-
 #[derive(Subcommand)]
 pub enum Command {
     /// Add one, and print its password, alone on standard output
@@ -35,7 +32,7 @@ impl Command {
     /// Returns the new password or badge, if there is one.
     pub async fn carry_out(&self, config: &Config) -> Result<Option<String>> {
         let mut staff = Staff::open(&open_data_dir(config)?)?;
-        let password = secret::generate()[..PASSWORD_CHARACTERS].to_owned();
+        let password = secret::password();
         let (name, action, secret) = match self {
             Self::Add { name, role } => {
                 staff.add(name, *role, Some(&hash_password(&password).await?))?;

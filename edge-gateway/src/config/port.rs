@@ -23,7 +23,7 @@ pub enum PortTls {
 
 fn client(ca: &Path, own: &Option<(PathBuf, PathBuf)>) -> Result<ClientConfig> {
     verifying_client(
-        ca,
+        Some(ca),
         own.as_ref()
             .map(|(certificate, key)| (&**certificate, &**key)),
     )

@@ -244,6 +244,7 @@ impl Insight {
                 .map(|contact| contact.wall_offset_us / 1000),
             disk_trouble: self.floor.journal.trouble.current().unwrap_or_default(),
             devices: self.scanners().into_iter().map(device).collect(),
+            pins: Vec::new(),
         }
         .bounded()
     }

@@ -98,10 +98,12 @@ async fn shake_hands(
     data: &DataDir,
     hub: &HubCode,
 ) -> Result<((), String)> {
-    let pin = enrolment::read(data, hub)?
-        .pin
-        .context("the hub was enrolled without TLS; enrol with a new token")?;
-    let tls = Tls::client(pinned_client(Some(pin))?, host_and_port);
+    let pins = enrolment::read(data, hub)?.pins;
+    anyhow::ensure!(
+        !pins.is_empty(),
+        "the hub was enrolled without TLS; enrol with a new token"
+    );
+    let tls = Tls::client(pinned_client(pins)?, host_and_port);
     match timeout(STEP_WITHIN, establish(socket, tls.as_ref())).await {
         Ok(Ok(_)) => Ok((
             (),

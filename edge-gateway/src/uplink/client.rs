@@ -24,12 +24,13 @@ pub struct Unreachable {
 pub struct Cloud {
     http: reqwest::Client,
     url: String,
-    credential: String,
+    pub credential: String,
+    pub pins: Vec<Pin>,
 }
 
 impl Cloud {
-    pub fn new(url: &Url, pin: Option<Pin>, credential: String) -> Result<Self> {
-        match (url.scheme(), pin) {
+    pub fn new(url: &Url, pins: Vec<Pin>, credential: String) -> Result<Self> {
+        match (url.scheme(), pins.first()) {
             ("https", None) => bail!(
                 "the join token pins no certificate; add [tls] to cloud.toml and enrol with a new token"
             ),
@@ -39,7 +40,7 @@ impl Cloud {
             _ => {}
         }
         let mut http = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls::pinned_client(pin)?)
+            .tls_backend_preconfigured(tls::pinned_client(pins.clone())?)
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(concat!("hubline/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
@@ -51,6 +52,7 @@ impl Cloud {
             http: http.build()?,
             url: url.as_str().trim_end_matches('/').into(),
             credential,
+            pins,
         })
     }
 

@@ -1,7 +1,7 @@
 //! Keeps the replica up to date from the cloud.
 
-use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -34,7 +34,9 @@ impl Downloader {
     pub async fn run(self) {
         let (mut backoff, mut max_rows) = (Backoff::default(), MAX_PAGE_ROWS);
         loop {
-            let Err(cause) = self.follow(&mut backoff, &mut max_rows).await;
+            let Err(cause) = self.follow(&mut backoff, &mut max_rows).await else {
+                continue;
+            };
             // The uplink has said it already if the link itself is down.
             if self.link.trouble.current().is_none() {
                 self.link.download_trouble.report(cause);
@@ -43,7 +45,8 @@ impl Downloader {
         }
     }
 
-    async fn follow(&self, backoff: &mut Backoff, max_rows: &mut u32) -> Result<Infallible> {
+    /// Returns when the enrolment has been renewed.
+    async fn follow(&self, backoff: &mut Backoff, max_rows: &mut u32) -> Result<()> {
         let cloud = enrolment::connect(&self.data, &self.hub, &self.url)?;
         let data = self.data.clone();
         let (replica, mut cursor) = blocking(move || {
@@ -70,6 +73,9 @@ impl Downloader {
                 }
                 _ => *max_rows,
             };
+            if self.link.is_renewed.swap(false, Ordering::Relaxed) {
+                return Ok(());
+            }
             let page = page?;
             let (next, caught_up) = (page.cursor, page.caught_up);
             if next != cursor

@@ -1,14 +1,15 @@
-//! Trades a one-time join token for this hub's own credential.
+//! Trades a one-time join token for this hub's own credential, and keeps that and the cloud's keys current.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use hubline_parcel::HubCode;
 use hubline_service::data_dir::DataDir;
+use hubline_service::process::blocking;
 use hubline_service::tls::Pin;
 use hubline_service::{Backoff, secret};
 use hubline_sync::JoinToken;
-use hubline_sync::messages::{ENROL_PATH, Enrol, Enrolled};
+use hubline_sync::messages::{ENROL_PATH, Enrol, Enrolled, ROTATE_PATH, Rotate, UpAnswer};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,8 @@ pub const FILE: &str = "enrolment.json";
 /// The credential that is being offered. It outlives a lost answer, so that the same token can be tried again.
 const OFFER_FILE: &str = "enrolment.offer";
 const CLOUD_STARTS_WITHIN: Duration = Duration::from_secs(2);
+/// Events must go on up from a hub whose disk hangs.
+const SAVED_WITHIN: Duration = Duration::from_secs(1);
 const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -27,7 +30,7 @@ pub(super) struct Enrolment {
     format: u32,
     hub: HubCode,
     credential: String,
-    pub pin: Option<Pin>,
+    pub pins: Vec<Pin>,
 }
 
 pub async fn enrol(config: &Config, token: &str) -> Result<()> {
@@ -50,7 +53,7 @@ pub async fn enrol(config: &Config, token: &str) -> Result<()> {
         credential: credential.clone(),
     };
     let (cloud, started, mut backoff) = (
-        Cloud::new(url, token.pin, credential.clone())?,
+        Cloud::new(url, Vec::from_iter(token.pin), credential.clone())?,
         Instant::now(),
         Backoff::default(),
     );
@@ -67,10 +70,54 @@ pub async fn enrol(config: &Config, token: &str) -> Result<()> {
         format: FORMAT_VERSION,
         hub: token.hub,
         credential,
-        pin: token.pin,
+        pins: cloud.pins,
     };
     data.write(FILE, &serde_json::to_string(&enrolment)?)?;
     Ok(std::fs::remove_file(data.join(OFFER_FILE))?)
+}
+
+/// Takes up new keys, and makes a new credential if the cloud asks for one. Returns whether anything changed.
+pub(super) async fn renew(
+    data: &DataDir,
+    hub: &HubCode,
+    cloud: &Cloud,
+    answer: &UpAnswer,
+) -> Result<bool> {
+    let mut pins = Vec::from_iter(answer.pins.iter().flat_map(|pin| Pin::try_from(&pin[..])));
+    if pins.is_empty() || cloud.pins.is_empty() {
+        pins.clone_from(&cloud.pins);
+    }
+    let mut credential = cloud.credential.clone();
+    if answer.rotate {
+        credential = secret::generate();
+        let request = Rotate {
+            credential: credential.clone(),
+        };
+        cloud
+            .post::<Enrolled>(ROTATE_PATH, &request, EXCHANGE_TIMEOUT)
+            .await?;
+    } else if pins == cloud.pins {
+        return Ok(false);
+    }
+    let (data, hub, used) = (data.clone(), hub.clone(), cloud.credential.clone());
+    let saving = blocking(move || {
+        let stored = read(&data, &hub)?;
+        // Or it has just been enrolled anew.
+        if stored.credential == used {
+            data.write(
+                FILE,
+                &serde_json::to_string(&Enrolment {
+                    pins,
+                    credential,
+                    ..stored
+                })?,
+            )?;
+        }
+        Ok(true)
+    });
+    tokio::time::timeout(SAVED_WITHIN, saving)
+        .await
+        .context("the disk does not answer")?
 }
 
 pub fn is_enrolled(data: &DataDir) -> bool {
@@ -94,9 +141,9 @@ fn read_format(data: &DataDir) -> Result<Option<String>> {
 /// Reads the enrolment anew each time, so that enrolling takes effect without a restart.
 pub(super) fn connect(data: &DataDir, hub: &HubCode, url: &Url) -> Result<Cloud> {
     let Enrolment {
-        pin, credential, ..
+        pins, credential, ..
     } = read(data, hub)?;
-    Cloud::new(url, pin, credential)
+    Cloud::new(url, pins, credential)
 }
 
 pub(super) fn read(data: &DataDir, hub: &HubCode) -> Result<Enrolment> {

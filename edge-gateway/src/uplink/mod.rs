@@ -7,6 +7,7 @@ mod enrolment;
 mod times;
 mod up;
 
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 pub use down::Downloader;
@@ -23,6 +24,8 @@ pub struct Link {
     pub contact: Mutex<Option<Contact>>,
     pub trouble: Trouble,
     pub download_trouble: Trouble,
+    /// The credential or the trusted keys have changed since the downloader connected.
+    is_renewed: AtomicBool,
     /// When the replica last had all that the cloud has.
     pub caught_up_at: Mutex<Option<Instant>>,
 }
@@ -40,6 +43,7 @@ impl Link {
         Self {
             uplink: Uplink::new(streams).into(),
             contact: None.into(),
+            is_renewed: false.into(),
             caught_up_at: None.into(),
             trouble: Trouble::new("uplink"),
             download_trouble: Trouble::new("downlink"),

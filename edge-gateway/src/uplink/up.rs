@@ -1,13 +1,14 @@
 //! Sends the journal to the cloud.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use hubline_parcel::{HubCode, Timestamp};
 use hubline_service::Backoff;
 use hubline_service::data_dir::DataDir;
-use hubline_service::process::{Shutdown, blocking};
+use hubline_service::process::{Shutdown, Trouble, blocking};
 use hubline_sync::messages::{HubReport, UP_PATH, Up, UpAnswer};
 use hubline_sync::{Batch, Measurement, Progress, Sent};
 use parking_lot::Mutex;
@@ -41,6 +42,7 @@ pub struct Uploader {
     prune_at: Instant,
     report: Reporter,
     report_at: Instant,
+    renewal: Trouble,
 }
 
 pub type Reporter = Box<dyn Fn() -> HubReport + Send + Sync>;
@@ -76,6 +78,7 @@ impl Uploader {
             prune_at: now,
             report,
             report_at: now,
+            renewal: Trouble::new("renewing the enrolment"),
         })
     }
 
@@ -94,9 +97,9 @@ impl Uploader {
     }
 
     async fn stay_in_touch(&mut self, backoff: &mut Backoff) -> Result<std::convert::Infallible> {
-        let cloud = enrolment::connect(&self.data, &self.hub, &self.url)?;
+        let mut cloud = enrolment::connect(&self.data, &self.hub, &self.url)?;
         // The first exchange carries no events: it measures the clock and learns what the cloud already has.
-        self.exchange(&cloud, None).await?;
+        self.exchange(&mut cloud, None).await?;
         loop {
             // Times are durable before they are sent, unless the disk is failing.
             if !self.times.unsaved.is_empty() {
@@ -104,7 +107,7 @@ impl Uploader {
             }
             let batch = self.next_batch().await?;
             let is_idle = batch.is_none();
-            let cloud_time = self.exchange(&cloud, batch).await?;
+            let cloud_time = self.exchange(&mut cloud, batch).await?;
             self.link.trouble.clear();
             backoff.reset();
             if is_idle || self.saved_at.elapsed() >= SAVE_EVERY {
@@ -223,10 +226,13 @@ impl Uploader {
     }
 
     /// Returns the cloud's time.
-    async fn exchange(&mut self, cloud: &Cloud, batch: Option<Batch>) -> Result<Timestamp> {
+    async fn exchange(&mut self, cloud: &mut Cloud, batch: Option<Batch>) -> Result<Timestamp> {
         let streams = self.link.uplink.lock().to_ask();
         let carried = batch.as_ref().map(|batch| (batch.stream, batch.last_seq()));
-        let report = (self.report_at <= Instant::now()).then(&self.report);
+        let report = (self.report_at <= Instant::now()).then(|| HubReport {
+            pins: cloud.pins.iter().map(|pin| pin.to_vec()).collect(),
+            ..(self.report)()
+        });
         // The first has no offset of the clock yet.
         if report
             .as_ref()
@@ -265,9 +271,18 @@ impl Uploader {
         self.link.uplink.lock().answered(
             received,
             acknowledged,
-            streams.into_iter().zip(answer.confirmed),
+            streams.into_iter().zip(answer.confirmed.iter().copied()),
         );
         self.times.measured(&measurement, self.journal.tail());
+        match enrolment::renew(&self.data, &self.hub, cloud, &answer).await {
+            Ok(false) => {}
+            Ok(true) => {
+                *cloud = enrolment::connect(&self.data, &self.hub, &self.url)?;
+                self.link.is_renewed.store(true, Ordering::Relaxed);
+                self.renewal.clear();
+            }
+            Err(cause) => self.renewal.report(cause),
+        }
         Ok(measurement.cloud)
     }
 

@@ -1,5 +1,7 @@
 //! Real clouds and gateways in temporary folders, on loopback.
 
+mod backend;
+mod balancer;
 mod belt;
 mod cloud;
 mod faults;
@@ -14,8 +16,13 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+pub(crate) use backend::on_both_backends;
+pub use backend::{
+    Backend, Database, Services, TOPICS, Topics, output_of, psql, service, services_script,
+};
+pub use balancer::Balancer;
 pub use belt::Belt;
-pub use cloud::{Cloud, Log};
+pub use cloud::{Cloud, answer, as_recorded};
 pub use faults::Faults;
 pub use hub::{Hub, device, scanner};
 use hubline_sim::Label;
@@ -123,4 +130,10 @@ pub fn column<'a>(events: &'a [Value], name: &str) -> Vec<&'a str> {
         .iter()
         .map(|event| event[name].as_str().unwrap_or_default())
         .collect()
+}
+
+pub fn hours_ago(hours: u64) -> String {
+    // From one moment, so that the same hour is the same time.
+    static START: LazyLock<hubline_parcel::Timestamp> = LazyLock::new(hubline_service::now);
+    (*START - Duration::from_hours(hours)).to_string()
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use hubline_parcel::{HubCode, StreamId};
 use hubline_service::process::Trouble;
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::records::hub_key;
-use super::{Cluster, POLL, TIMEOUT, topics};
+use super::{Cluster, POLL, TIMEOUT, probe, topics};
 
 #[derive(Default)]
 pub struct Cursors(HashMap<String, u64>);
@@ -22,8 +22,8 @@ pub fn key(hub: Option<&HubCode>, stream: StreamId) -> String {
 }
 
 impl Cursors {
-    pub fn get(&self, hub: Option<&HubCode>, stream: StreamId) -> u64 {
-        self.0.get(&key(hub, stream)).copied().unwrap_or(0)
+    pub fn get(&self, key: &str) -> u64 {
+        self.0.get(key).copied().unwrap_or(0)
     }
 
     pub fn set(&mut self, key: String, seq: u64) {
@@ -107,33 +107,7 @@ fn read_to_end(
     Ok(cursors)
 }
 
-/// The true ends of the topic's partitions. A `read_committed` consumer would report the first open transaction.
-pub struct Ends {
-    probe: BaseConsumer,
-    topic: String,
-}
-
-impl Ends {
-    pub fn open(cluster: &Cluster) -> Result<Self> {
-        let probe = cluster
-            .client()
-            .set("isolation.level", "read_uncommitted")
-            .create()?;
-        Ok(Self {
-            probe,
-            topic: cluster.topics.cursors.clone(),
-        })
-    }
-
-    pub fn high_watermark(&self, partition: i32) -> Result<i64> {
-        Ok(self
-            .probe
-            .fetch_watermarks(&self.topic, partition, TIMEOUT)?
-            .1)
-    }
-}
-
-/// For a sequencer that has fenced its predecessors. `high` has the high watermark of each partition to read.
+/// For an owner that has fenced its predecessors. `high` has the high watermark of each partition to read.
 pub fn read_through(cluster: &Cluster, high: &HashMap<i32, i64>) -> Result<Cursors> {
     let (topic, partitions) = (
         &cluster.topics.cursors,
@@ -152,7 +126,7 @@ pub fn read_through(cluster: &Cluster, high: &HashMap<i32, i64>) -> Result<Curso
 /// Keeps `shared` at what is committed, for every hub.
 pub fn watch(cluster: &Cluster, shared: &Mutex<Option<Cursors>>, trouble: &Trouble) -> Result<()> {
     topics::ensure(cluster)?;
-    let partitions: Vec<_> = (0..topics::HUB_PARTITIONS).collect();
+    let partitions: Vec<_> = (0..=topics::STATUS_PARTITION).collect();
     let consumer = open(cluster, &partitions)?;
     let cursors = read_to_end(cluster, &consumer, &partitions, |_| Ok(true))?;
     *shared.lock() = Some(cursors);
@@ -161,17 +135,7 @@ pub fn watch(cluster: &Cluster, shared: &Mutex<Option<Cursors>>, trouble: &Troub
     while !cluster.shutdown.is_cancelled() {
         // Neither a frozen broker nor a deleted topic gives a consumer an error soon.
         if probed_at.elapsed() >= TIMEOUT / 2 {
-            let metadata = consumer
-                .fetch_metadata(Some(&cluster.topics.cursors), TIMEOUT)
-                .context("Kafka does not answer")?;
-            ensure!(
-                metadata
-                    .topics()
-                    .iter()
-                    .all(|topic| topic.error().is_none()),
-                "{} is gone",
-                cluster.topics.cursors
-            );
+            probe::partitions(&consumer, &cluster.topics.cursors)?;
             probed_at = Instant::now();
         }
         if let Polled::Cursor(key, seq) = poll(&consumer)? {

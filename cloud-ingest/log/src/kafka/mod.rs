@@ -3,31 +3,40 @@
 //! ```text
 //! append -> hub-batches -> sequencer -> shipment-events, set-aside-events -> followers
 //!                              '-> stream-cursors -> confirmed
+//! shipment-feed -> the store -> shipment-status
 //! ```
 //!
 //! After any error a worker forgets everything and starts again from what Kafka has committed.
 
 mod cursors;
-mod follower;
+mod probe;
+mod reader;
 mod records;
 mod sequencer;
+mod settings;
+mod status;
 mod topics;
+mod transactor;
 
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hubline_parcel::{HubCode, StreamId};
-use hubline_service::process::{Shutdown, Trouble, spawn_worker};
+use hubline_service::process::{Shutdown, Trouble};
 use hubline_sync::Batch;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
+use rdkafka::ClientContext;
 use rdkafka::error::KafkaError;
-use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 
 use self::cursors::Cursors;
+use self::probe::Probe;
+pub use self::reader::{FeedRecord, Reader};
+use self::settings::Cluster;
+pub use self::settings::{KafkaSettings, Sasl, SaslMechanism};
+pub use self::status::{Place, StatusTopic};
 use self::topics::Topics;
 use crate::{EventLog, Follower, Offset};
 
@@ -35,126 +44,109 @@ use crate::{EventLog, Follower, Offset};
 const TIMEOUT: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Debug)]
-pub struct KafkaSettings {
-    pub brokers: String,
-    pub topic_prefix: String,
-}
-
-#[derive(Clone)]
-struct Cluster {
-    brokers: String,
-    topics: Topics,
-    shutdown: Shutdown,
-}
-
-impl Cluster {
-    fn client(&self) -> ClientConfig {
-        let mut config = ClientConfig::new();
-        config
-            .set("bootstrap.servers", &self.brokers)
-            .set("client.id", "hubline")
-            .set("socket.nagle.disable", "true")
-            .set("reconnect.backoff.max.ms", "2000")
-            // A topic that the broker made by itself would have the wrong settings.
-            .set("allow.auto.create.topics", "false");
-        config
-    }
-
-    fn producer(&self) -> ClientConfig {
-        let mut config = self.client();
-        config
-            .set("acks", "all")
-            .set("message.timeout.ms", TIMEOUT.as_millis().to_string())
-            // The Java client's, so that keys land where other producers and stream processors expect them.
-            .set("partitioner", "murmur2_random");
-        config
-    }
-
-    /// Offsets are committed in transactions or kept in the store, never by the consumer itself.
-    fn consumer(&self, role: &str) -> ClientConfig {
-        let mut config = self.client();
-        config
-            .set("group.id", self.topics.named(&format!("hubline-{role}")))
-            .set("isolation.level", "read_committed")
-            .set("enable.auto.commit", "false")
-            .set("enable.auto.offset.store", "false")
-            .set("auto.offset.reset", "earliest")
-            .set("fetch.wait.max.ms", "200")
-            .set("fetch.queue.backoff.ms", "20")
-            .set("queued.max.messages.kbytes", "16384");
-        config
-    }
-}
-
 pub struct KafkaLog {
     cluster: Cluster,
-    producer: ThreadedProducer<Receipts>,
+    producer: Mutex<Arc<ThreadedProducer<Receipts>>>,
+    probe: Probe,
     /// `None` until all that is committed has been read: a cursor reported too low makes its hub resend.
-    cursors: Arc<Mutex<Option<Cursors>>>,
-    sequencer_trouble: Arc<Trouble>,
-    workers: Mutex<Vec<JoinHandle<()>>>,
+    cursors: Mutex<Option<Cursors>>,
+}
+
+/// Not idempotent: the sequencer drops a batch that comes twice.
+fn batch_producer(cluster: &Cluster) -> Result<Arc<ThreadedProducer<Receipts>>> {
+    Ok(Arc::new(
+        cluster
+            .producer()
+            .set("linger.ms", "0")
+            .create_with_context(Receipts)?,
+    ))
 }
 
 impl KafkaLog {
-    /// Returns at once; the workers wait for Kafka if they must. `node` is the same each time that this node starts,
-    /// so that it gets its partitions back without waiting for its old self to time out.
-    pub fn start(
-        settings: &KafkaSettings,
-        node: String,
-        lost_events: Counter,
-        shutdown: &Shutdown,
-    ) -> Result<Self> {
-        let topics = Topics::new(&settings.topic_prefix);
+    /// Returns at once. It is ready while [`Self::watch_cursors`] runs.
+    pub fn open(settings: &KafkaSettings) -> Result<Self> {
         let cluster = Cluster {
-            brokers: settings.brokers.clone(),
-            topics,
-            shutdown: shutdown.clone(),
+            settings: settings.clone(),
+            topics: Topics::new(&settings.topic_prefix),
+            shutdown: Shutdown::new(),
         };
-        // Not idempotent: the sequencer drops a batch that comes twice, and a plain producer has no fatal errors.
-        let producer = cluster
-            .producer()
-            .set("linger.ms", "0")
-            .create_with_context(Receipts)?;
-        let cursors = Arc::new(Mutex::new(None));
-        let sequencer_trouble = Arc::new(Trouble::new("sequencer"));
-
-        let (kafka, shared) = (cluster.clone(), cursors.clone());
-        let watcher = spawn_worker(
-            "cursors",
-            Trouble::new("Kafka").into(),
-            shutdown,
-            move |trouble| {
-                cursors::watch(&kafka, &shared, trouble).inspect_err(|_| *shared.lock() = None)
-            },
-        )?;
-        let kafka = cluster.clone();
-        let sequencer = spawn_worker(
-            "sequencer",
-            sequencer_trouble.clone(),
-            shutdown,
-            move |trouble| sequencer::run(&kafka, &node, &lost_events, trouble),
-        )?;
         Ok(Self {
+            producer: batch_producer(&cluster)?.into(),
+            probe: Probe::open(&cluster)?,
+            cursors: None.into(),
             cluster,
-            producer,
-            cursors,
-            sequencer_trouble,
-            workers: vec![watcher, sequencer].into(),
         })
+    }
+
+    pub fn ensure_topics(&self) -> Result<()> {
+        topics::ensure(&self.cluster)
+    }
+
+    pub fn watch_cursors(&self, trouble: &Trouble, shutdown: &Shutdown) -> Result<()> {
+        cursors::watch(&self.cluster.until(shutdown), &self.cursors, trouble)
+            .inspect_err(|_| *self.cursors.lock() = None)
+    }
+
+    /// Takes a share of the hubs. `node` is the same each time that this node starts, so that it gets its share back
+    /// without waiting for its old self to time out.
+    pub fn sequence(
+        &self,
+        node: &str,
+        sequenced: &Counter,
+        lost: &Counter,
+        trouble: &Trouble,
+        shutdown: &Shutdown,
+    ) -> Result<()> {
+        sequencer::run(
+            &self.cluster.until(shutdown),
+            node,
+            [sequenced, lost],
+            trouble,
+        )
+    }
+
+    /// In batches.
+    pub fn sequencer_lag(&self) -> Result<u64> {
+        self.probe.behind_group(&self.cluster.topics.batches)
+    }
+
+    pub fn read_feed(&self, offsets: &[Offset]) -> Result<Reader> {
+        Reader::start(&self.cluster, "feed", &[&self.cluster.topics.feed], offsets)
+    }
+
+    pub fn feed_lag(&self, offsets: &[Offset]) -> Result<u64> {
+        self.probe.behind(&self.cluster.topics.feed, offsets, 0)
+    }
+
+    pub fn take_over_status(&self, shutdown: &Shutdown) -> Result<StatusTopic> {
+        StatusTopic::take_over(self.cluster.until(shutdown))
+    }
+
+    /// How far `shipment-status` has been published.
+    pub fn status_place(&self) -> Option<Place> {
+        self.cursors.lock().as_ref().map(Place::of)
     }
 }
 
 impl EventLog for KafkaLog {
-    fn append(&self, batch: &Batch, sealed: &[u8]) -> Result<()> {
+    fn append(&self, batch: &Batch, sealed: &[u8], trace: Option<&str>) -> Result<()> {
+        let producer = {
+            let mut producer = self.producer.lock();
+            if let Some((_, cause)) = producer.client().fatal_error() {
+                tracing::warn!("making a new producer: {cause}");
+                *producer = batch_producer(&self.cluster)?;
+            }
+            producer.clone()
+        };
         let (report, receipt) = mpsc::sync_channel(1);
         let key = records::hub_key(batch.hub.as_ref());
         let record = BaseRecord::with_opaque_to(&self.cluster.topics.batches, Box::new(report));
         let record = record
             .partition(topics::partition_of(key))
             .key(key)
-            .payload(sealed);
-        self.producer.send(record).map_err(|(cause, _)| cause)?;
+            .payload(sealed)
+            .headers(records::traced(trace));
+        producer.send(record).map_err(|(cause, _)| cause)?;
         receipt
             .recv_timeout(2 * TIMEOUT)?
             .context("Kafka did not take the batch")
@@ -165,26 +157,27 @@ impl EventLog for KafkaLog {
         let cursors = cursors.as_ref().context("waiting for Kafka")?;
         Ok(streams
             .iter()
-            .map(|stream| cursors.get(hub, *stream))
+            .map(|stream| cursors.get(&cursors::key(hub, *stream)))
             .collect())
     }
 
     fn follow(&self, offsets: Vec<Offset>) -> Result<Box<dyn Follower>> {
-        Ok(Box::new(follower::KafkaFollower::start(
+        let topics = &self.cluster.topics;
+        Ok(Box::new(Reader::start(
             &self.cluster,
+            "projector",
+            &[&topics.events, &topics.set_aside],
             &offsets,
         )?))
     }
 
-    fn is_ready(&self) -> bool {
-        self.cursors.lock().is_some() && self.sequencer_trouble.current().is_none()
+    fn lag(&self, offsets: &[Offset]) -> Result<u64> {
+        // The last offset of each partition is a transaction's marker.
+        self.probe.behind(&self.cluster.topics.events, offsets, 1)
     }
 
-    fn join(&self) {
-        self.workers
-            .lock()
-            .drain(..)
-            .for_each(|worker| drop(worker.join()));
+    fn is_ready(&self) -> bool {
+        self.cursors.lock().is_some()
     }
 }
 

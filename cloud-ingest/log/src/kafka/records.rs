@@ -1,13 +1,16 @@
 //! What the records in the topics look like.
 
 use anyhow::{Context, Result};
+use hubline_base::traces;
 use hubline_parcel::HubCode;
 use hubline_sync::{Outcome, SetAside};
 use rdkafka::Message;
-use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
+use rdkafka::message::{Header, Headers, OwnedHeaders};
 
 use super::topics::Topics;
 
+/// Of the JSON Schemas of both public topics.
+const SCHEMA_VERSION: &str = "1";
 /// Hub codes are in capitals, so none can be this.
 const CLOUD_KEY: &str = "cloud";
 
@@ -17,74 +20,102 @@ pub fn hub_key(hub: Option<&HubCode>) -> &str {
 
 pub struct Record<'a> {
     pub topic: &'a str,
+    /// Else the key decides.
+    pub partition: Option<i32>,
     pub key: String,
-    pub value: Vec<u8>,
+    pub value: Option<Vec<u8>>,
     pub headers: Option<OwnedHeaders>,
+}
+
+fn with(headers: OwnedHeaders, key: &str, value: Option<&str>) -> OwnedHeaders {
+    if value.is_some() {
+        headers.insert(Header { key, value })
+    } else {
+        headers
+    }
+}
+
+pub fn traced(trace: Option<&str>) -> OwnedHeaders {
+    with(OwnedHeaders::new_with_capacity(2), traces::HEADER, trace)
+}
+
+pub fn versioned(trace: Option<&str>) -> OwnedHeaders {
+    with(traced(trace), "schema_version", Some(SCHEMA_VERSION))
+}
+
+pub fn header<'a>(message: &'a impl Message, name: &str) -> Option<&'a str> {
+    str::from_utf8(
+        message
+            .headers()?
+            .iter()
+            .find(|header| header.key == name)?
+            .value?,
+    )
+    .ok()
 }
 
 /// An event is JSON under its subject. One set aside keeps its bytes as they came, with the rest in headers.
 /// A test goes with those, since customers read the events.
-pub fn encode(topics: &Topics, outcome: Outcome) -> Result<Record<'_>> {
-    Ok(match outcome {
+pub fn encode<'a>(topics: &'a Topics, outcome: Outcome, trace: Option<&str>) -> Result<Record<'a>> {
+    let (topic, key, value, headers) = match outcome {
         Outcome::Event(event) => {
-            let key = event.fact.subject().unwrap_or_default().into();
-            Record {
-                topic: if event.fact.test {
+            let (topic, mut json) = (
+                if event.fact.test {
                     &topics.set_aside
                 } else {
                     &topics.events
                 },
-                key,
-                value: serde_json::to_vec(&event)?,
-                headers: None,
-            }
+                Vec::with_capacity(512),
+            );
+            serde_json::to_writer(&mut json, &event)?;
+            (
+                topic,
+                event.fact.subject().unwrap_or_default().into(),
+                json,
+                versioned(trace),
+            )
         }
         Outcome::SetAside(SetAside {
             id,
             hub,
             reason,
+            stamp,
             bytes,
         }) => {
-            let headers = OwnedHeaders::new()
-                .insert(Header {
-                    key: "reason",
-                    value: Some(&reason),
-                })
-                .insert(Header {
-                    key: "location_code",
-                    value: hub.as_ref().map(HubCode::as_str),
-                });
-            Record {
-                topic: &topics.set_aside,
-                key: id.to_string(),
-                value: bytes,
-                headers: Some(headers),
-            }
+            let headers = with(traced(trace), "reason", Some(&reason));
+            let headers = with(headers, "location_code", hub.as_ref().map(HubCode::as_str));
+            (
+                &topics.set_aside,
+                id.to_string(),
+                bytes,
+                with(headers, "stamp", Some(&serde_json::to_string(&stamp)?)),
+            )
         }
+    };
+    Ok(Record {
+        topic,
+        partition: None,
+        key,
+        value: Some(value),
+        headers: Some(headers),
     })
 }
 
-pub fn decode(topics: &Topics, message: &BorrowedMessage<'_>) -> Result<Outcome> {
+pub fn decode(topics: &Topics, message: &impl Message) -> Result<Outcome> {
     let value = message.payload().unwrap_or_default();
-    if message.topic() == topics.events
-        || message.headers().is_none_or(|headers| headers.count() == 0)
-    {
+    let Some(reason) = (message.topic() == topics.set_aside)
+        .then(|| header(message, "reason"))
+        .flatten()
+    else {
         return Ok(Outcome::Event(serde_json::from_slice(value)?));
-    }
-    let header = |name| {
-        str::from_utf8(
-            message
-                .headers()?
-                .iter()
-                .find(|header| header.key == name)?
-                .value?,
-        )
-        .ok()
     };
     Ok(Outcome::SetAside(SetAside {
         id: str::from_utf8(message.key().unwrap_or_default())?.parse()?,
-        hub: header("location_code").map(str::parse).transpose()?,
-        reason: header("reason").context("no reason")?.into(),
+        hub: header(message, "location_code")
+            .map(str::parse)
+            .transpose()?,
+        reason: reason.into(),
+        stamp: serde_json::from_str(header(message, "stamp").context("no stamp")?)?,
         bytes: value.to_vec(),
     }))
 }

@@ -1,28 +1,29 @@
 //! Turns `hub-batches` into `shipment-events`. A partition's events, cursors and offset are committed in one
-//! transaction, under a `transactional.id` of that partition, so whoever takes it over fences the last owner.
+//! transaction.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
+use hubline_base::traces::{self, Span};
 use hubline_parcel::Timestamp;
 use hubline_service::process::Trouble;
 use hubline_sync::{Batch, WireError, sequence};
 use prometheus_client::metrics::counter::Counter;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::OwnedMessage;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::Producer;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
-use super::cursors::{self, Cursors, Ends};
-use super::records::{self, Record};
+use super::cursors::{self, Cursors};
+use super::probe::Probe;
+use super::records;
+use super::transactor::Transactor;
 use super::{Cluster, POLL, TIMEOUT, topics};
 
 /// Bounds a transaction, which holds back every `read_committed` consumer while it is open.
 const BYTES_A_ROUND: usize = 1 << 20;
-const BRIEFLY: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 struct Membership {
@@ -40,15 +41,19 @@ impl ConsumerContext for Membership {
 struct Sequencer<'a> {
     cluster: &'a Cluster,
     consumer: BaseConsumer<Membership>,
-    producers: BTreeMap<i32, BaseProducer>,
+    transactors: BTreeMap<i32, Transactor>,
     cursors: Cursors,
-    ends: Ends,
-    /// How far each partition of the cursors is known to reach.
-    known_ends: HashMap<i32, i64>,
-    lost_events: &'a Counter,
+    probe: Probe,
+    published: &'a Counter,
+    lost: &'a Counter,
 }
 
-pub fn run(cluster: &Cluster, node: &str, lost_events: &Counter, trouble: &Trouble) -> Result<()> {
+pub fn run(
+    cluster: &Cluster,
+    node: &str,
+    [published, lost]: [&Counter; 2],
+    trouble: &Trouble,
+) -> Result<()> {
     topics::ensure(cluster)?;
     let consumer: BaseConsumer<Membership> = cluster
         .consumer("sequencer")
@@ -62,11 +67,11 @@ pub fn run(cluster: &Cluster, node: &str, lost_events: &Counter, trouble: &Troub
     let mut sequencer = Sequencer {
         cluster,
         consumer,
-        producers: BTreeMap::new(),
+        transactors: BTreeMap::new(),
         cursors: Cursors::default(),
-        ends: Ends::open(cluster)?,
-        known_ends: HashMap::new(),
-        lost_events,
+        probe: Probe::open(cluster)?,
+        published,
+        lost,
     };
     while !cluster.shutdown.is_cancelled() {
         for (partition, messages) in sequencer.gather(trouble)? {
@@ -119,11 +124,23 @@ impl Sequencer<'_> {
             .map(|entry| entry.partition())
             .filter(|&partition| partition < topics::HUB_PARTITIONS)
             .collect();
-        let cluster = self.cluster;
-        self.producers = std::thread::scope(|scope| {
+        let (cluster, probe) = (self.cluster, &self.probe);
+        self.transactors = std::thread::scope(|scope| {
             let starting: Vec<_> = partitions
                 .iter()
-                .map(|&number| (number, scope.spawn(move || fence(cluster, number))))
+                .map(|&number| {
+                    (
+                        number,
+                        scope.spawn(move || {
+                            Transactor::fence(
+                                cluster,
+                                probe,
+                                &format!("hubline-sequencer-{number}"),
+                                number,
+                            )
+                        }),
+                    )
+                })
                 .collect();
             let started = |(number, thread): (_, std::thread::ScopedJoinHandle<'_, _>)| {
                 Ok((
@@ -135,19 +152,23 @@ impl Sequencer<'_> {
             };
             starting.into_iter().map(started).collect::<Result<_>>()
         })?;
-        let end_of = |&partition| Ok((partition, self.ends.high_watermark(partition)?));
-        self.known_ends = partitions.iter().map(end_of).collect::<Result<_>>()?;
-        self.cursors = cursors::read_through(cluster, &self.known_ends)?;
+        let ends = self
+            .transactors
+            .iter()
+            .map(|(partition, transactor)| (*partition, transactor.known_end));
+        self.cursors = cursors::read_through(cluster, &ends.collect())?;
         Ok(())
     }
 
     fn publish(&mut self, partition: i32, messages: &[OwnedMessage]) -> Result<()> {
-        let (topics, producer) = (
+        let (topics, transactor) = (
             &self.cluster.topics,
-            self.producers.get(&partition).context("not assigned")?,
+            self.transactors
+                .get_mut(&partition)
+                .context("not assigned")?,
         );
-        let known_end = self.known_ends.entry(partition).or_default();
-        producer.begin_transaction()?;
+        transactor.producer.begin_transaction()?;
+        let (mut spans, mut events) = (Vec::new(), 0);
         let mut offsets = TopicPartitionList::new();
         let next = messages.last().map_or(0, Message::offset) + 1;
         offsets.add_partition_offset(&topics.batches, partition, Offset::Offset(next))?;
@@ -165,9 +186,8 @@ impl Sequencer<'_> {
                     continue;
                 }
             };
-            let Some(sequenced) =
-                sequence(&batch, self.cursors.get(batch.hub.as_ref(), batch.stream))
-            else {
+            let key = cursors::key(batch.hub.as_ref(), batch.stream);
+            let Some(sequenced) = sequence(&batch, self.cursors.get(&key)) else {
                 continue;
             };
             let received = message
@@ -176,79 +196,26 @@ impl Sequencer<'_> {
                 .map_or(Timestamp::MAX, |ms| {
                     Timestamp::from_micros(ms.saturating_mul(1000))
                 });
+            let span = Span::following("sequence", records::header(message, traces::HEADER));
+            let trace = span.traceparent();
+            spans.push(span);
             for outcome in sequenced.outcomes(received) {
-                send(producer, records::encode(topics, outcome)?, None)?;
+                transactor.send(records::encode(topics, outcome, trace.as_deref())?)?;
+                events += 1;
             }
-            let (key, value) = (
-                cursors::key(batch.hub.as_ref(), batch.stream),
-                sequenced.cursor.to_string().into(),
-            );
             self.cursors.set(key.clone(), sequenced.cursor);
-            send(
-                producer,
-                Record {
-                    topic: &topics.cursors,
-                    key,
-                    value,
-                    headers: None,
-                },
-                Some(partition),
-            )?;
-            *known_end += 1;
-            crate::raise_alarm_if_lost(&batch, &sequenced, self.lost_events);
+            transactor.set_cursor(key, sequenced.cursor)?;
+            crate::raise_alarm_if_lost(&batch, &sequenced, self.lost);
         }
         let group = self
             .consumer
             .group_metadata()
             .context("not in the consumer group")?;
-        producer.send_offsets_to_transaction(&offsets, &group, TIMEOUT)?;
-        // The commit would wait for deliveries too, but in steps of 100 ms. They end by `message.timeout.ms`.
-        while producer.in_flight_count() > 0 {
-            producer.poll(BRIEFLY);
-        }
-        // Nothing else tells a running sequencer that the topics were recreated, and that its cursors are of the past.
-        let end = self.ends.high_watermark(partition)?;
-        ensure!(end >= *known_end, "{} has lost records", topics.cursors);
-        *known_end = end;
-        Ok(producer.commit_transaction(TIMEOUT)?)
-    }
-}
-
-fn fence(cluster: &Cluster, partition: i32) -> Result<BaseProducer> {
-    let producer: BaseProducer = cluster
-        .producer()
-        .set(
-            "transactional.id",
-            cluster
-                .topics
-                .named(&format!("hubline-sequencer-{partition}")),
-        )
-        .set("transaction.timeout.ms", "30000")
-        .set("compression.type", "lz4")
-        .set("retry.backoff.ms", "20")
-        .set("queue.buffering.max.kbytes", "32768")
-        .create()?;
-    producer
-        .init_transactions(TIMEOUT)
-        .context("cannot start transactions")?;
-    Ok(producer)
-}
-
-fn send(producer: &BaseProducer, record: Record<'_>, partition: Option<i32>) -> Result<()> {
-    let mut unsent = BaseRecord::to(record.topic)
-        .key(&record.key)
-        .payload(&record.value);
-    (unsent.partition, unsent.headers) = (partition, record.headers);
-    loop {
-        match producer.send(unsent) {
-            Ok(()) => return Ok(()),
-            Err((cause, returned))
-                if cause.rdkafka_error_code() == Some(RDKafkaErrorCode::QueueFull) =>
-            {
-                unsent = returned
-            }
-            Err((cause, _)) => return Err(cause.into()),
-        }
-        producer.poll(BRIEFLY);
+        transactor
+            .producer
+            .send_offsets_to_transaction(&offsets, &group, TIMEOUT)?;
+        transactor.commit(&self.probe)?;
+        self.published.inc_by(events);
+        Ok(())
     }
 }

@@ -24,6 +24,7 @@ macro_rules! dpd_in_europe {
 
 #[rustfmt::skip]
 const DISTINCT: &[Row] = &[
+    ("hubline",    r"HL(?<checked>\d{15})", GS1),
     ("ups",        r"1Z[0-9A-Z]{15}\d", Some(Check::Ups)),
     ("sscc",       r"\d{18}", GS1),
     ("s10",        r"[A-Z]{2}\d{9}[A-Z]{2}", Some(Check::S10)),

@@ -30,6 +30,17 @@ const GS: u8 = 0x1d;
 /// A scan of it is a test. A parcel's number may follow, for the decision that the parcel would get.
 pub const TEST_LABEL: &str = "HUBLINETEST";
 
+/// A number in the format `hubline`, from the last 14 digits of `serial`.
+pub fn own_number(serial: u64) -> TrackingNumber {
+    let digits = format!("{:014}", serial % 10_u64.pow(14));
+    let check = Check::GS1
+        .character_for(digits.as_bytes())
+        .expect("digits have a check digit");
+    format!("HL{digits}{}", char::from(check))
+        .parse()
+        .expect("it is letters and digits")
+}
+
 /// What follows [`TEST_LABEL`], if the code is one.
 pub fn after_test_label(code: &[u8]) -> Option<&[u8]> {
     let ([b']', _, _, text @ ..] | text) = code;
@@ -109,6 +120,14 @@ impl Labels {
             name: name.into(),
             known: self.format_names().join(", "),
         })
+    }
+
+    pub fn enabled_format_names(&self) -> std::collections::BTreeSet<&str> {
+        self.formats
+            .iter()
+            .filter(|format| format.enabled)
+            .map(|format| &*format.name)
+            .collect()
     }
 
     pub fn format_names(&self) -> Vec<&str> {
