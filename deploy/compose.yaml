@@ -24,5 +24,5 @@ services:
       start_period: 1m
 
 volumes:
-  # The store, the key to its personal data, and the TLS key that hubs pin.
+  # The store, and the key to it.
   data:

@@ -3,7 +3,7 @@ kind: StatefulSet
 metadata:
   name: hubline-cloud
 spec:
-  # The store is SQLite. A second replica would be another cloud, with other data and keys.
+  # Without Kafka and PostgreSQL in cloud.toml, a second replica would be another cloud, with other data and keys.
   replicas: 1
   serviceName: hubline-cloud
   selector:
@@ -31,16 +31,18 @@ spec:
           ports:
             - name: https
               containerPort: 9090
-          # Not /healthz, which fails while Kafka is down: the only pod must go on serving tracking then.
+          # Not /healthz, which fails while Kafka is down: the pods must go on serving tracking then.
           startupProbe:
-            httpGet: { scheme: HTTPS, port: https, path: /openapi.json }
+            httpGet: { scheme: HTTPS, port: https, path: /livez }
             periodSeconds: 5
             failureThreshold: 120
           readinessProbe:
-            httpGet: { scheme: HTTPS, port: https, path: /openapi.json }
+            httpGet: { scheme: HTTPS, port: https, path: /readyz }
+            periodSeconds: 2
+            failureThreshold: 2
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: { scheme: HTTPS, port: https, path: /openapi.json }
+            httpGet: { scheme: HTTPS, port: https, path: /livez }
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
@@ -55,12 +57,15 @@ spec:
             - { name: data, mountPath: /var/lib/hubline-cloud }
             - { name: config, mountPath: /etc/hubline/cloud.toml, subPath: cloud.toml, readOnly: true }
             - { name: tls, mountPath: /etc/hubline/tls, readOnly: true }
+            - { name: secrets, mountPath: /etc/hubline/secrets, readOnly: true }
             - { name: tmp, mountPath: /tmp }
       volumes:
         - name: config
           configMap: { name: hubline-cloud }
         - name: tls
           secret: { secretName: hubline-cloud-tls, optional: true, defaultMode: 0440 }
+        - name: secrets
+          secret: { secretName: hubline-cloud, optional: true, defaultMode: 0440 }
         - name: tmp
           emptyDir: {}
   volumeClaimTemplates:

@@ -56,6 +56,8 @@ tests:
       - { series: hubline_lost_events_total, values: 0x29 1 }
       - { series: hubline_set_aside_events_total, values: 0x29 1 }
       - { series: hubline_refused_sync_requests_total, values: 0+2x30 }
+      - { series: hubline_node_trouble, values: 1x30 }
+      - { series: hubline_consumer_lag, values: 5000x30 }
       - { series: hubline_hubs_silent, values: 1x30 }
       - { series: hubline_hubs_disk_failing, values: 0x29 1 }
       - { series: hubline_hubs_scanners_down, values: 2x30 }
@@ -75,6 +77,8 @@ tests:
           - { labels: '{alertname="HublineClockWrong"}', value: 1 }
           - { labels: '{alertname="HublineReloadRefused"}', value: 1 }
           - { labels: '{alertname="HublineCloudUnreachable"}', value: 1 }
+          - { labels: '{alertname="HublineNodeTrouble"}', value: 1 }
+          - { labels: '{alertname="HublineConsumerBehind"}', value: 1 }
           - { labels: '{alertname="HublineEventsLost"}', value: 1 }
           - { labels: '{alertname="HublineEventsSetAside"}', value: 1 }
           - { labels: '{alertname="HublineSyncRefused"}', value: 1 }

@@ -88,7 +88,21 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "The cloud does not answer, so tracking is down. The hubs keep their events."
+          summary: "{{ $labels.instance }} does not answer. With no other node, tracking is down; the hubs keep their events."
+
+      - alert: HublineNodeTrouble
+        expr: hubline_node_trouble == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "On {{ $labels.instance }}, {{ $labels.part }} keeps failing; see hubline cloud status."
+
+      - alert: HublineConsumerBehind
+        expr: min_over_time(hubline_consumer_lag[5m]) > 1000
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The {{ $labels.consumer }} consumer is paused, or does not keep up."
 
       - alert: HublineEventsLost
         expr: increase(hubline_lost_events_total[1h]) > 0

@@ -1,8 +1,8 @@
-// Every page, with something on it, in each language, theme and size. HUBLINE_SCREENSHOTS names a folder for pictures.
+// Every page, with something on it, in each language, theme and size.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import axe from "axe-core";
+import { LOOKS, MARKUP, inspect } from "./inspect.js";
 import {
   HERE,
   NORTH,
@@ -14,17 +14,8 @@ import {
   shipments,
   signedIn,
   startBrowser,
-  startCloud,
   startHub,
 } from "./rig.js";
-
-const MARKUP = `<script>alert("x")</script>`;
-const LOOKS = {
-  "wall-en-dark": { viewport: { width: 1920, height: 1080 }, locale: "en-GB", colorScheme: "dark" },
-  "desk-ru-light": { viewport: { width: 1366, height: 768 }, locale: "ru-RU", colorScheme: "light" },
-  "phone-en-light": { viewport: { width: 360, height: 640 }, locale: "en-GB", colorScheme: "light" },
-  "phone-ru-dark": { viewport: { width: 360, height: 640 }, locale: "ru-RU", colorScheme: "dark" },
-};
 
 async function busyHub(context) {
   const more =
@@ -89,28 +80,6 @@ const PATHS = {
   problem: "/parcels/NONE",
 };
 
-async function inspect(page, name, look) {
-  if (process.env.HUBLINE_SCREENSHOTS)
-    await page.screenshot({ path: `${process.env.HUBLINE_SCREENSHOTS}/${look}-${name}.png`, fullPage: true });
-  await page.evaluate(() =>
-    document.querySelectorAll("details").forEach((details) => Object.assign(details, { name: "", open: true })),
-  );
-  await page.evaluate(axe.source);
-  const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ["violations"] }));
-  const [language, overflow] = await page.evaluate(() => [
-    document.documentElement.lang,
-    document.documentElement.scrollWidth - innerWidth,
-  ]);
-  return [
-    ...violations
-      .filter(({ impact }) => impact !== "minor")
-      .map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`),
-    ...(overflow > 0 ? [`${overflow} px too wide`] : []),
-    ...(look.includes(language) ? [] : [`in ${language}`]),
-    ...page.errors.splice(0),
-  ].map((problem) => `${name}: ${problem}`);
-}
-
 test("every page passes axe-core, fits its screen and shows markup as text", async (context) => {
   const [hub, browser] = [await busyHub(context), await startBrowser(context)];
   for (const [look, options] of Object.entries(LOOKS)) {
@@ -150,38 +119,4 @@ test("every page passes axe-core, fits its screen and shows markup as text", asy
       await Promise.all([stranger, desk, station].map((page) => page.context().close()));
     });
   }
-});
-
-test("the cloud's page of hubs needs a key, follows them, and says when it has lost the cloud", async (context) => {
-  const [cloud, browser] = [await startCloud(context), await startBrowser(context)];
-  const key = cloud.run("key", "add", "technicians", "--all");
-  await startHub(context, {
-    cloud,
-    more: `[[scanner]]\nid = "dock-gun"\nrole = "depart"\ndriver = "ssi"\nserial = '${MARKUP}'\n`,
-  });
-  const problems = [];
-  let page;
-  for (const look of ["wall-en-dark", "phone-en-light"]) {
-    page = await person(browser, cloud.url, LOOKS[look]);
-    await page.goto("/");
-    await page.submit("Sign in", { key: "hlk_wrong" });
-    await page.shows("[role=alert]", "unknown");
-    problems.push(...(await inspect(page, "cloud-sign-in", look)));
-    await page.submit("Sign in", { key });
-    await page.shows("#live", MARKUP);
-    cloud.run("hub", "add", `NEW-${look}`);
-    await page.shows("#live", `NEW-${look}`);
-    await page.route("**/live.js", (route) => route.fulfill({ contentType: "text/javascript", body: "" }));
-    await page.reload();
-    problems.push(...(await inspect(page, "cloud-hubs", look)));
-    await page.unrouteAll();
-    await page.reload();
-  }
-  assert.deepEqual(problems, []);
-  await cloud.kill();
-  await page.shows("#lost", "lost the cloud");
-  await cloud.start();
-  await page.shows("#live", HERE);
-  await page.submit("Sign out");
-  await page.shows("h1", "Sign in");
 });

@@ -1,7 +1,7 @@
 //! Whole-system tests, through the real binary. Those that need Kafka or another program are ignored unless asked for:
 //!
 //! ```sh
-//! export $(tests/services start) && cargo test --workspace -- --ignored
+//! export $(tests/services start) && cargo test --workspace --features kafka-tls -- --ignored
 //! ```
 
 #![allow(clippy::unwrap_used, reason = "all of this is test code")]
