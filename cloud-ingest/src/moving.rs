@@ -29,19 +29,19 @@ pub fn move_out(
     let data = DataDir::create(&config.data_dir)?;
     let has = |name| data.join(name).exists();
     let (postgres, kafka) = (
-        config.database.clone(),
+        config.database.clone().filter(|_| has(FORMAT.file_name)),
         config
             .kafka
             .clone()
             .filter(|_| has(hubline_log::FORMAT.file_name)),
     );
     ensure!(
-        has(FORMAT.file_name),
-        "{} holds no embedded store, so there is nothing to move",
+        has(FORMAT.file_name) || has(hubline_log::FORMAT.file_name),
+        "{} holds no embedded store or log, so there is nothing to move",
         data.path().display()
     );
     ensure!(
-        postgres.is_some() || config.kafka.is_some(),
+        postgres.is_some() || kafka.is_some(),
         "say where to, with --kafka and --database or in the configuration"
     );
     let _lock = data.lock()?;
@@ -51,7 +51,10 @@ pub fn move_out(
             KafkaLog::open(&settings).and_then(|kafka| kafka.ensure_topics().map(|()| kafka))
         })
         .transpose()?;
-    let store = Store::embedded(config, data.clone())?;
+    let store = match postgres {
+        Some(_) => Store::embedded(config, data.clone())?,
+        None => Store::open(config)?,
+    };
     let target = postgres
         .map(|settings| open_target(&settings, &store))
         .transpose()?;
@@ -61,6 +64,7 @@ pub fn move_out(
 
     // Its turn as a writer keeps commands from changing the store meanwhile.
     let (published, copied) = store.database.write(|source| {
+        source.take_its_time()?;
         let published = kafka
             .as_ref()
             .map(|kafka| publish(source, kafka))
@@ -148,6 +152,7 @@ fn empty_the_log(store: &Store) -> Result<()> {
 }
 
 fn copy(source: &Sql<'_>, target: &Sql<'_>, who: &str) -> Result<u64> {
+    target.take_its_time()?;
     events::add_months(
         target,
         events::earliest_after(source, now() - PARTITIONED_BACK)?.unwrap_or(now()),

@@ -120,8 +120,17 @@ impl Store {
         let file = ShipmentFile::check(path, &self.config.labels)?;
         self.audit_file(who, "import-shipments", path)?;
         let Imported {
-            changed, unchanged, ..
+            changed,
+            unchanged,
+            refused,
+            refusals,
         } = self.tracker.import_shipments(&file)?;
+        ensure!(
+            refused == 0,
+            "{}: shipments imported: {changed}; already known: {unchanged}; refused: {refused}{}",
+            path.display(),
+            String::from_iter(refusals.iter().map(|(_, cause)| format!("\n  {cause}")))
+        );
         Ok(
             told!({ "imported": changed, "already_known": unchanged, "ignored_columns": file.ignored_columns() },
                 "Shipments imported: {changed}; already known: {unchanged}.{}",

@@ -459,6 +459,8 @@ fn orders_reach_the_belt_and_a_shipper_cannot_undo_the_carriers(backend: &Backen
         (&cloud.key, "hold", customs(), "200 customs_hold"),
         (&shop, "release", customs(), "403 -"),
         (&cloud.key, "release", customs(), "200 at_origin_facility"),
+        (&shop, "hold", json!({}), "200 exception"),
+        (&cloud.key, "hold", json!({}), "200 exception"),
         (&cloud.key, "hold", json!({}), "200 exception"),
         (&shop, "release", json!({}), "403 -"),
         (&shop, "return", json!({}), "403 -"),
@@ -474,6 +476,61 @@ fn orders_reach_the_belt_and_a_shipper_cannot_undo_the_carriers(backend: &Backen
         assert_eq!(order(key, kept, what, body), expected, "{what}");
     }
     assert_eq!(cloud.track(kept)["returning"], true);
+    assert_eq!(
+        history(&cloud, kept, "event_type").matches("hold").count(),
+        4
+    );
+
+    // Nor a hub's, that came after its own.
+    order(&shop, kept, "hold", json!({}));
+    eventually(true, || {
+        hub.outcome(&["parcel", kept])
+            .1
+            .to_string()
+            .contains("\"returning\":true")
+            && hub.run(&["holds"]).contains(kept.as_str())
+    });
+    hub.order(&format!("hold {kept} --kind intercept"));
+    eventually(6, || {
+        history(&cloud, kept, "event_type").matches("hold").count()
+    });
+    assert_eq!(order(&shop, kept, "release", json!({})), "403 -");
+}
+
+fn a_shipper_can_neither_fish_for_recipients_nor_grow_a_history_without_end(backend: &Backend) {
+    let cloud = Cloud::started(backend);
+    let shop = cloud.run(&["key", "add", "shop", "--owner", "shop", "--rate", "0"]);
+    let [guessed, ours] =
+        [json!({ "tracking_number": "C1" }), json!({})].map(|more| create(&cloud, &shop, more));
+    let rows = format!(
+        "tracking_number,origin_hub,destination_hub,recipient_name\n{guessed},A,B,Next Recipient\n{ours},A,B,Next Recipient\n"
+    );
+    cloud.refuses(
+        &["import", "shipments", &cloud.write("next.csv", &rows)],
+        "C1 is a number that the shipper shop has chosen",
+    );
+    assert_eq!(listed(&cloud, &shop, "recipient=next"), ours);
+    cloud.import("shipments", "tracking_number,origin_hub,destination_hub,owner,recipient_name\nC1,A,B,shop,Next Recipient\n");
+    assert_eq!(cloud.track("C1")["recipient"]["name"], "Next Recipient");
+
+    let give = |key: &str, order: &str| {
+        cloud
+            .post(key, &format!("{SHIPMENTS}/{ours}/{order}"), json!({}))
+            .0
+    };
+    let answers = ["hold", "release"]
+        .iter()
+        .cycle()
+        .take(101)
+        .map(|order| give(&shop, order));
+    assert_eq!(answers.take_while(|status| *status == 200).count(), 99);
+    assert_eq!(
+        [give(&shop, "release"), give(&cloud.key, "release")],
+        [409, 200]
+    );
+    let updates =
+        Vec::from_iter((0..900).map(|hours| format!("{ours} arrived {} A", hours_ago(hours))));
+    assert_eq!(cloud.feed(&updates), [898, 0, 2]);
 }
 
 fn bad_requests_get_a_problem_document_and_store_nothing(backend: &Backend) {
@@ -659,6 +716,7 @@ on_both_backends!(
     lists_are_filtered_and_paged_newest_first,
     the_state_as_of_a_moment_leaves_out_what_came_after,
     orders_reach_the_belt_and_a_shipper_cannot_undo_the_carriers,
+    a_shipper_can_neither_fish_for_recipients_nor_grow_a_history_without_end,
     bad_requests_get_a_problem_document_and_store_nothing,
     the_public_page_shows_the_journey_and_nobodys_data,
 );

@@ -1,7 +1,5 @@
 //! A carrier's own system, feeding the cloud; and what is derived from the events.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use crate::api::{create, history, listed, shipment};
@@ -69,6 +67,22 @@ fn updates_with_their_times_can_come_twice_and_in_any_order(backend: &Backend) {
     assert_eq!(
         ["P1", "P2"].map(|number| history(&cloud, number, "status")),
         [statuses; 2]
+    );
+
+    for update in [
+        format!("P5 return {}", hours_ago(1)),
+        format!("P5 hold {}", hours_ago(2)),
+    ] {
+        cloud.feed(&[update]);
+    }
+    assert_eq!(cloud.track("P5")["hold_outcome"], Value::Null);
+    let dated = json!({ "updates": [{ "tracking_number": "P5", "action": "upsert", "shipment": {}, "occurred_at": hours_ago(1) }] });
+    assert!(
+        cloud
+            .post(&cloud.key, "/v2/feed", dated)
+            .1
+            .to_string()
+            .contains("takes no occurred_at")
     );
 
     let mixed = [
@@ -259,18 +273,7 @@ fn the_feed_topic_is_applied_once_and_its_bad_records_are_shown() {
             .iter()
             .map(|record| format!("P1|{record}\n"))
             .collect();
-        output_of(
-            Command::new("kcat").args([
-                "-b",
-                &topics.brokers,
-                "-P",
-                "-K",
-                "|",
-                "-t",
-                &topics.named("shipment-feed"),
-            ]),
-            &lines,
-        );
+        topics.produce("shipment-feed", &[], &lines);
     };
     let [hold, release] =
         ["hold", "release"].map(|action| json!({ "tracking_number": "P1", "action": action }));
@@ -302,4 +305,39 @@ fn the_feed_topic_is_applied_once_and_its_bad_records_are_shown() {
         "{page}"
     );
     assert!(!cloud.has_stored("Test Recipient"));
+}
+
+#[test]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
+fn a_restored_store_reads_the_feed_again_and_publishes_no_status_twice() {
+    let backend = Backend::at_scale();
+    let (mut cloud, topics, database) = (
+        Cloud::started(&backend),
+        backend.topics(),
+        backend.database.as_ref().unwrap(),
+    );
+    cloud.stop();
+    database.back_up();
+    cloud.start();
+    let deliver = |number: &String| {
+        format!(
+            "P1|{}\n",
+            json!({ "tracking_number": number, "action": "delivered", "occurred_at": hours_ago(1) })
+        )
+    };
+    let numbers = numbers(3001);
+    topics.produce(
+        "shipment-feed",
+        &[],
+        &String::from_iter(numbers[1..].iter().map(deliver)),
+    );
+    eventually(3000, || topics.events().len());
+    cloud.stop();
+    database.restore();
+    cloud.start();
+    topics.produce("shipment-feed", &[], &deliver(&numbers[0]));
+    eventually("deliver", || history(&cloud, &numbers[0], "event_type"));
+    eventually((3001, 3001), || {
+        (cloud.events().len(), topics.events().len())
+    });
 }

@@ -134,6 +134,52 @@ fn topics_that_are_recreated_empty_are_filled_again_by_the_hubs_and_the_outbox()
 
 #[test]
 #[ignore = "needs Kafka, PostgreSQL and kcat"]
+fn a_status_topic_that_is_made_anew_is_filled_even_if_it_is_not_empty() {
+    let (backend, numbers) = (Backend::at_scale(), numbers(50));
+    let (mut cloud, topics) = (Cloud::started(&backend), backend.topics());
+    cloud.import("shipments", &manifest(&numbers));
+    eventually(50, || topics.statuses().len());
+    cloud.run(&["consumer", "pause", "status"]);
+    cloud.stop();
+    assert!(topics.delete(&["shipment-status"], PATIENCE));
+    cloud.start();
+    topics.produce("shipment-status", &[], "P1|null\n");
+    cloud.run(&["consumer", "resume", "status"]);
+    eventually(50, || topics.statuses().len());
+}
+
+#[test]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
+fn the_projector_skips_neither_what_its_store_has_lost_nor_a_later_versions_event() {
+    let backend = Backend::at_scale();
+    let (cloud, topics) = (Cloud::started(&backend), backend.topics());
+    let hub = Hub::online("A", &cloud);
+    hub.inbound().scan(UPS);
+    eventually(1, || cloud.scans().len());
+    // As a failover to a standby that was behind.
+    cloud.tamper("DELETE FROM event; DELETE FROM parcel; DELETE FROM log_offset");
+    topics.produce(
+        "shipment-events",
+        &[],
+        &format!("{UPS}|a stranger's record\n"),
+    );
+    eventually(1, || cloud.scans().len());
+
+    topics.produce(
+        "shipment-events",
+        &["-H", "schema_version=1"],
+        &format!("{UPS}|{{\"event_type\":\"teleport\"}}\n"),
+    );
+    eventually((true, 503), || {
+        (
+            cloud.log().contains("is of a later version"),
+            cloud.answers("/healthz"),
+        )
+    });
+}
+
+#[test]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
 fn adding_partitions_doubles_nothing() {
     let (backend, numbers) = (Backend::at_scale(), numbers(40));
     let mut cloud = Cloud::started(&backend);

@@ -128,3 +128,30 @@ fn one_command_moves_everything_and_the_hubs_go_on() {
     cloud.write("config.toml", &config);
     cloud.refuses(&["run"], "has been moved to PostgreSQL");
 }
+
+#[test]
+#[ignore = "needs Kafka, PostgreSQL and kcat"]
+fn the_log_can_follow_the_store_later() {
+    let target = Backend::at_scale();
+    let (topics, url) = (target.topics(), &target.database.as_ref().unwrap().url);
+    let mut cloud = Cloud::with(
+        &Backend::EMBEDDED,
+        &format!("topic_prefix = {:?}\n", topics.prefix),
+    );
+    cloud.run(&["move", "--database", url]);
+    cloud.start();
+    let hub = Hub::online("A", &cloud);
+    hub.inbound().scan(UPS);
+    eventually(1, || cloud.scans().len());
+    cloud.import("shipments", &manifest(&numbers(20)));
+    cloud.stop();
+    let config = cloud.read("config.toml");
+    cloud.write(
+        "config.toml",
+        &format!("kafka = {:?}\n{config}", topics.brokers),
+    );
+    cloud.refuses(&["run"], "holds an embedded log");
+    cloud.run(&["move"]);
+    cloud.start();
+    eventually((21, 21), || (topics.events().len(), cloud.events().len()));
+}

@@ -156,3 +156,20 @@ fn both_services_are_reached_with_tls_and_passwords_and_a_wrong_one_is_named() {
     }
     assert!(!cloud.log().contains(password));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_next_host_is_tried_when_the_first_drops_its_packets() {
+    // A listener with a full queue answers nothing, as a dead machine does.
+    let dead = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    dead.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into())
+        .unwrap();
+    dead.listen(0).unwrap();
+    let address = dead.local_addr().unwrap().as_socket().unwrap();
+    let _queued = std::net::TcpStream::connect(address).unwrap();
+    let database = Database::on(&service("DATABASE"));
+    let url = database.url.replace('@', &format!("@{address},"));
+    let cloud = Cloud::with(&Backend::EMBEDDED, &format!("database = {url:?}\n"));
+    assert_eq!(psql(&database.url, "SELECT count(*) FROM api_key"), "1");
+    drop(cloud);
+}

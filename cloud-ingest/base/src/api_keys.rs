@@ -45,6 +45,11 @@ pub struct Key {
 }
 
 impl Key {
+    /// As the operator of an event.
+    pub fn signature(&self) -> String {
+        format!("key {}", self.name)
+    }
+
     /// With no scopes named, it has all that it can. A rate of 0 is no limit.
     pub fn new(
         name: &str,

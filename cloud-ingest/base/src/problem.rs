@@ -74,7 +74,7 @@ impl Problem {
         if let Some(wait) = self.retry_after {
             response.headers_mut().insert(
                 header::RETRY_AFTER,
-                (wait.as_millis().div_ceil(1000) as u64).into(),
+                (wait.as_millis().div_ceil(1000).max(1) as u64).into(),
             );
         }
         if status == StatusCode::UNAUTHORIZED {

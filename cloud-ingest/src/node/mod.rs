@@ -155,6 +155,12 @@ impl Daemon {
     /// Returns once it is listening. It may not be ready yet.
     pub async fn start(store: Arc<Store>) -> Result<Self> {
         let config = &store.config;
+        anyhow::ensure!(
+            config.kafka.is_none() || !store.data.join(hubline_log::FORMAT.file_name).exists(),
+            "{} holds an embedded log, which Kafka would leave behind; take it along with `hubline cloud move`, or use another \
+             data_dir",
+            store.data.path().display()
+        );
         let lock = (config.kafka.is_none() || config.database.is_none())
             .then(|| store.data.lock())
             .transpose()?;

@@ -26,8 +26,10 @@ CREATE TABLE set_aside (
 -- The latest state of each parcel. It is derived from the events.
 CREATE TABLE parcel (
     change BIGINT NOT NULL UNIQUE,
-    -- Its shipment's first change, by which lists are ordered.
+    -- Its shipment's first change, by which searches are ordered.
     serial BIGINT NOT NULL,
+    -- The change at which it got its status or its hub. An index grows at its end with this, and all over with serial.
+    moved BIGINT NOT NULL,
     revision BIGINT NOT NULL,
     held BIGINT NOT NULL,
     -- Null once the parcel is removed from the replicas.
@@ -49,9 +51,9 @@ CREATE TABLE parcel (
 ) WITHOUT ROWID;
 CREATE INDEX parcel_held ON parcel (change) WHERE held = 1;
 CREATE INDEX parcel_expiry ON parcel (listed_until_us) WHERE listed_until_us IS NOT NULL;
-CREATE INDEX parcel_by_status ON parcel (status, serial);
-CREATE INDEX parcel_at_hub ON parcel (hub, status, serial) WHERE hub IS NOT NULL;
-CREATE INDEX parcel_of_owner ON parcel (owner, status, serial) WHERE owner IS NOT NULL;
+CREATE INDEX parcel_by_status ON parcel (status, moved);
+CREATE INDEX parcel_at_hub ON parcel (hub, status, moved) WHERE hub IS NOT NULL;
+CREATE INDEX parcel_of_owner ON parcel (owner, status, moved) WHERE owner IS NOT NULL;
 
 -- Keyed fingerprints of the words that a shipment can be found by. A row may be stale, so what is found is checked.
 CREATE TABLE term (

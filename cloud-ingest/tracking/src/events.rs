@@ -11,6 +11,8 @@ use hubline_sync::{Entry, RecordWriter};
 use crate::labels;
 
 const PAGE_EVENTS: i64 = 5000;
+/// Reading so many keys between two costs about as much as another query.
+const MAX_GAP_IN_A_RUN: u64 = 100;
 const SELECT: &str =
     "SELECT stream, seq, hub, occurred_us, time_uncertain, received_us, record FROM event";
 const MONTHS_AHEAD: Duration = Duration::from_hours(62 * 24);
@@ -45,37 +47,53 @@ pub fn earliest_after(sql: &Sql<'_>, floor: Timestamp) -> Result<Option<Timestam
         .flatten())
 }
 
-/// Returns the events that were not there yet. The key cannot tell: an event that is sent again may have another time.
+/// It may name others too. The key cannot tell: an event that is sent again may have another time.
+fn already_stored<'a>(
+    sql: &Sql<'_>,
+    events: &[Event],
+    streams: impl Iterator<Item = &'a StreamId>,
+) -> Result<HashSet<EventId>> {
+    let highest = sql.all_of(
+        "SELECT id, highest_seq FROM stream WHERE id {any}",
+        streams,
+        |row| row.event_id(0),
+    )?;
+    let highest = BTreeMap::from_iter(highest.into_iter().map(|id| (id.stream, id.seq)));
+    let ids = events.iter().map(|event| event.id);
+    let mut in_doubt = Vec::from_iter(ids.filter(|id| highest.get(&id.stream) >= Some(&id.seq)));
+    in_doubt.sort_unstable_by_key(|id| (id.stream, id.seq));
+    let mut stored = HashSet::with_capacity(events.len());
+    for run in in_doubt.chunk_by(|a, b| a.stream == b.stream && b.seq - a.seq <= MAX_GAP_IN_A_RUN) {
+        let (select, stream) = (
+            "SELECT seq FROM event WHERE stream = ?1 AND seq BETWEEN ?2 AND ?3",
+            run[0].stream,
+        );
+        stored.extend(sql.all(
+            select,
+            values![&stream, run[0].seq, run[run.len() - 1].seq],
+            |row| {
+                Ok(EventId {
+                    stream,
+                    seq: row.seq(0)?,
+                })
+            },
+        )?);
+    }
+    Ok(stored)
+}
+
+/// Returns the events that were not there yet.
 pub(crate) fn insert(sql: &Sql<'_>, mut events: Vec<Event>, now: Timestamp) -> Result<Vec<Event>> {
-    let mut streams = BTreeMap::<StreamId, (u64, u64, Option<HubCode>)>::new();
+    let mut streams = BTreeMap::<StreamId, (u64, Option<HubCode>)>::new();
     for Event {
         id, location, fact, ..
     } in &events
     {
         let hub = || location.clone().filter(|_| fact.annex().reported.is_none());
-        let (first, last, _) = streams
-            .entry(id.stream)
-            .or_insert_with(|| (id.seq, id.seq, hub()));
-        (*first, *last) = (id.seq.min(*first), id.seq.max(*last));
+        let (last, _) = streams.entry(id.stream).or_insert_with(|| (id.seq, hub()));
+        *last = id.seq.max(*last);
     }
-    let mut stored = HashSet::with_capacity(events.len());
-    let highest = "SELECT id, highest_seq FROM stream WHERE id {any}";
-    for EventId {
-        stream,
-        seq: highest,
-    } in sql.all_of(highest, streams.keys(), |row| row.event_id(0))?
-    {
-        let (first, last, _) = streams[&stream];
-        if first <= highest {
-            let select = "SELECT seq FROM event WHERE stream = ?1 AND seq BETWEEN ?2 AND ?3";
-            stored.extend(sql.all(select, values![&stream, first, last], |row| {
-                Ok(EventId {
-                    stream,
-                    seq: row.seq(0)?,
-                })
-            })?);
-        }
-    }
+    let mut stored = already_stored(sql, &events, streams.keys())?;
     events.retain(|event| stored.insert(event.id));
     if events.is_empty() {
         return Ok(events);
@@ -84,7 +102,7 @@ pub(crate) fn insert(sql: &Sql<'_>, mut events: Vec<Event>, now: Timestamp) -> R
     sql.insert_all(
         "INSERT INTO stream (id, hub, first_seen_us, highest_seq) {rows}
          ON CONFLICT (id) DO UPDATE SET highest_seq = excluded.highest_seq WHERE excluded.highest_seq > stream.highest_seq",
-        streams.iter().map(|(stream, (_, last, hub))| row![stream, hub.as_ref(), now, *last]),
+        streams.iter().map(|(stream, (last, hub))| row![stream, hub.as_ref(), now, *last]),
     )?;
     let (mut writer, mut records) = (RecordWriter::default(), Vec::new());
     events

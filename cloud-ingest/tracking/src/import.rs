@@ -35,8 +35,8 @@ fn upsert(row: ShipmentRow) -> Update {
         details: row.details,
         owner: row.owner,
         reference: row.reference,
-        promised_by: None,
         people,
+        ..Particulars::default()
     };
     Update {
         number: row.tracking_number,

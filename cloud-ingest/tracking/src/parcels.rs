@@ -256,6 +256,7 @@ fn save(tracker: &Tracker, sql: &Sql<'_>, rows: Vec<Next>, now: Timestamp) -> Re
             row![
                 change,
                 serial,
+                change,
                 // By the clock, so that it still rises after the store has been restored.
                 now.as_micros().max(next.last_revision + 1),
                 listed_until.is_some() && state.is_some_and(|state| state.flags.is_held()),
@@ -276,17 +277,14 @@ fn save(tracker: &Tracker, sql: &Sql<'_>, rows: Vec<Next>, now: Timestamp) -> Re
          SET change = excluded.change, serial = excluded.serial, revision = excluded.revision, held = excluded.held,
              listed_until_us = excluded.listed_until_us, folded_through_us = excluded.folded_through_us,
              arrived_us = excluded.arrived_us, status = excluded.status, hub = excluded.hub, owner = excluded.owner,
-             reference = excluded.reference, folded_hubs = excluded.folded_hubs, replica_row = excluded.replica_row",
+             reference = excluded.reference, folded_hubs = excluded.folded_hubs, replica_row = excluded.replica_row,
+             moved = CASE WHEN parcel.status = excluded.status AND coalesce(parcel.hub, '') = coalesce(excluded.hub, '')
+                          THEN parcel.moved ELSE excluded.moved END",
         values,
     )?;
-    let to_index = numbered().filter(|(.., next)| next.has_new_terms);
-    let to_index = to_index.filter_map(|(_, serial, next)| {
-        Some((
-            &next.number,
-            serial,
-            next.folded.as_ref()?.reference.as_ref(),
-        ))
-    });
+    let to_index = numbered().filter(|(.., next)| next.has_new_terms || next.serial.is_none());
+    let to_index = to_index
+        .filter_map(|(_, serial, next)| Some((&next.number, serial, next.folded.as_ref()?)));
     search::index(tracker, sql, &Vec::from_iter(to_index))?;
     changes::commit(sql, head + rows.len() as i64, now)
 }

@@ -1,9 +1,10 @@
 //! Writes what the event log delivers into the store. It is idempotent on (stream, seq), and its offsets are committed
 //! with its rows, so it may read anything twice.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hubline_base::traces::Span;
 use hubline_base::{Lead, Sql, row, values};
 use hubline_log::{EventLog, Offset};
@@ -48,6 +49,33 @@ pub fn save_offsets(sql: &Sql<'_>, offsets: &[Offset]) -> Result<()> {
     )
 }
 
+/// The offsets as one reader last knew them to be stored. Any error of its transaction must end the reader.
+pub(crate) struct Bookmarks(HashMap<String, Offset>);
+
+impl Bookmarks {
+    pub fn new(offsets: &[Offset]) -> Self {
+        Self(
+            offsets
+                .iter()
+                .map(|offset| (offset.partition.clone(), offset.clone()))
+                .collect(),
+        )
+    }
+
+    /// If the store has gone back to a backup or a standby, going on would skip what it has lost. And a node that was
+    /// frozen must not apply old records over what its successor has applied since.
+    pub fn advance(&mut self, sql: &Sql<'_>, to: &[Offset]) -> Result<()> {
+        let stored = Self::new(&offsets(sql)?);
+        ensure!(
+            to.iter()
+                .all(|offset| stored.0.get(&offset.partition) == self.0.get(&offset.partition)),
+            "the store has been restored, or another node has read on"
+        );
+        self.0.extend(Self::new(to).0);
+        save_offsets(sql, to)
+    }
+}
+
 pub fn run(
     tracker: &Tracker,
     log: &dyn EventLog,
@@ -56,7 +84,8 @@ pub fn run(
     trouble: &Trouble,
     stop: &Shutdown,
 ) -> Result<()> {
-    let mut follower = log.follow(tracker.database.glance(offsets)?)?;
+    let stored = tracker.database.glance(offsets)?;
+    let (mut bookmarks, mut follower) = (Bookmarks::new(&stored), log.follow(stored)?);
     while !stop.is_cancelled() {
         let delivery = follower.poll()?;
         lead.keep()?;
@@ -79,7 +108,7 @@ pub fn run(
                 Instant::now(),
             );
             let (events, set_aside) = tracker.database.write(|sql| {
-                save_offsets(sql, &delivery.offsets)?;
+                bookmarks.advance(sql, &delivery.offsets)?;
                 store(tracker, sql, delivery.outcomes)
             })?;
             metrics.events.inc_by(events);

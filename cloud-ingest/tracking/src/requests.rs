@@ -161,6 +161,7 @@ impl NewShipment {
             reference: self.reference,
             promised_by: self.promised_by,
             people,
+            claimed_by: None,
         })
     }
 }
@@ -185,7 +186,7 @@ pub struct FeedItem {
     action: Action,
     /// For `upsert`. What is left out stays as it was.
     shipment: Option<NewShipment>,
-    /// A status needs it. With it, any update can be sent twice and in any order.
+    /// A status needs it, and an upsert takes none. Updates that have it can be sent twice and in any order.
     #[schema(value_type = Option<String>, format = DateTime)]
     occurred_at: Option<Timestamp>,
     /// Where it happened. `arrived` needs it.

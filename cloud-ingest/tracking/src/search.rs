@@ -1,4 +1,4 @@
-//! Lists of shipments, newest first. Recipients are encrypted, so they are found by keyed fingerprints of whole words.
+//! Lists of shipments. Recipients are encrypted, so they are found by keyed fingerprints of whole words.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -9,6 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use crate::Tracker;
+use crate::folded::Folded;
 use crate::people::{Party, Sealed};
 
 /// Past this many shipments that have a word, a page ends, however few of them have matched.
@@ -93,14 +94,22 @@ pub fn terms_asked(
         .then(|| groups.into_iter().flatten().flatten().collect())
 }
 
-/// Takes each parcel with its serial and its reference.
+/// Every shipment has the one of no owner, and that of its own.
+fn listing(owner: Option<&Owner>) -> String {
+    format!("owner {}", owner.map_or("", Owner::as_str))
+}
+
+/// Takes each parcel with its serial.
 pub fn index(
     tracker: &Tracker,
     sql: &Sql<'_>,
-    parcels: &[(&TrackingNumber, i64, Option<&Reference>)],
+    parcels: &[(&TrackingNumber, i64, &Folded)],
 ) -> Result<()> {
+    let created = parcels
+        .iter()
+        .filter(|(.., folded)| folded.row.details.is_some());
     let (sealed, mut terms) = (
-        Sealed::load(sql, parcels.iter().map(|(number, ..)| *number))?,
+        Sealed::load(sql, created.map(|(number, ..)| *number))?,
         HashMap::<_, BTreeSet<_>>::new(),
     );
     for (event, (number, _)) in &sealed.0 {
@@ -113,12 +122,17 @@ pub fn index(
         }
     }
     let mut rows = Vec::new();
-    for &(number, serial, reference) in parcels {
+    for &(number, serial, folded) in parcels {
+        let listings = [None]
+            .into_iter()
+            .chain(folded.owner.as_ref().map(Some))
+            .map(listing);
         let terms = terms
             .remove(number)
             .into_iter()
             .flatten()
-            .chain(terms_of(reference, &Party::default()));
+            .chain(terms_of(folded.reference.as_ref(), &Party::default()))
+            .chain(listings);
         rows.extend(terms.map(|term| (tracker.personal.fingerprint(&term), serial, number)));
     }
     rows.sort_unstable_by_key(|&(term, serial, _)| (term, serial));
@@ -136,7 +150,7 @@ pub struct Filter {
     pub terms: BTreeSet<String>,
 }
 
-/// Numbers that may match, each with its serial, and the serial that the next page starts below.
+/// Numbers that may match, and the place that the next page starts below.
 pub fn page(
     tracker: &Tracker,
     sql: &Sql<'_>,
@@ -144,10 +158,11 @@ pub fn page(
     below: i64,
     limit: usize,
 ) -> Result<(Vec<TrackingNumber>, Option<i64>)> {
-    let (mut rows, unfinished_at) = match filter.terms.is_empty() {
-        true => (by_state(sql, filter, below, limit as i64 + 1)?, None),
-        false => by_terms(tracker, sql, filter, below, limit as i64 + 1)?,
-    };
+    let (mut rows, unfinished_at) =
+        match filter.terms.is_empty() && (filter.status.is_some() || filter.hub.is_some()) {
+            true => (by_state(sql, filter, below, limit as i64 + 1)?, None),
+            false => by_terms(tracker, sql, filter, below, limit as i64 + 1)?,
+        };
     rows.sort_unstable_by_key(|(serial, _)| -serial);
     let next = if rows.len() > limit {
         Some(rows[limit - 1].0)
@@ -165,11 +180,11 @@ pub fn page(
 
 type Rows = Vec<(i64, TrackingNumber)>;
 
-/// Each status is one range of an index. That spares the projector an index for lists of any status.
+/// The last to have moved first. Each status is one range of an index.
 fn by_state(sql: &Sql<'_>, filter: &Filter, below: i64, limit: i64) -> Result<Rows> {
     let (hub, owner) = (filter.hub.as_ref(), filter.owner.as_ref());
     let select = format!(
-        "SELECT serial, tracking_number FROM parcel WHERE status = ?1 AND serial < ?2 AND {} AND {} ORDER BY serial DESC LIMIT ?3",
+        "SELECT moved, tracking_number FROM parcel WHERE status = ?1 AND moved < ?2 AND {} AND {} ORDER BY moved DESC LIMIT ?3",
         if hub.is_some() {
             "hub = ?4"
         } else {
@@ -194,7 +209,7 @@ fn by_state(sql: &Sql<'_>, filter: &Filter, below: i64, limit: i64) -> Result<Ro
     Ok(rows)
 }
 
-/// Walks the rarest term. The next three are checked here, and any others by the caller.
+/// The newest first. It walks the rarest term. The next three are checked here, and any others by the caller.
 fn by_terms(
     tracker: &Tracker,
     sql: &Sql<'_>,
@@ -203,9 +218,12 @@ fn by_terms(
     limit: i64,
 ) -> Result<(Rows, Option<i64>)> {
     let mut counted = Vec::new();
+    let listing =
+        (filter.terms.is_empty() || filter.owner.is_some()).then(|| listing(filter.owner.as_ref()));
     for term in filter
         .terms
         .iter()
+        .chain(&listing)
         .map(|term| tracker.personal.fingerprint(term))
     {
         let count = "SELECT count(*) FROM (SELECT 1 FROM term WHERE term = ?1 AND serial < ?2 LIMIT ?3) AS some_rows";

@@ -1,22 +1,24 @@
 //! Applies the records of `shipment-feed`. Its offsets are committed with what they change, so each counts once.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hubline_base::{Database, Lead, Sql, json, row, values};
-use hubline_log::{KafkaLog, Offset};
+use hubline_log::KafkaLog;
 use hubline_parcel::Timestamp;
 use hubline_service::now;
-use hubline_service::process::{Shutdown, Trouble};
+use hubline_service::process::{Shutdown, Trouble, rest};
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
 
+use crate::projector::Bookmarks;
 use crate::requests::FeedItem;
 use crate::{Tracker, projector};
 
 const REFUSALS_STAY_FOR: Duration = Duration::from_hours(14 * 24);
 const MAX_REASON_BYTES: usize = 500;
+/// Aborted records at the end of a partition are never read, so the projector may rest short of it.
+const PROJECTOR_RESTS_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -32,6 +34,26 @@ pub struct Refused {
     pub reason: String,
 }
 
+/// A restored store reads the feed again. It knows a record for a repeat only once the events made of it are back.
+fn wait_for_projector(
+    database: &Database,
+    kafka: &KafkaLog,
+    lead: &Lead,
+    stop: &Shutdown,
+) -> Result<()> {
+    let (behind, mut least, mut moved_at) = (kafka.behind_now()?, u64::MAX, Instant::now());
+    while !stop.is_cancelled() && moved_at.elapsed() < PROJECTOR_RESTS_AFTER {
+        match behind(&database.glance(projector::offsets)?) {
+            0 => break,
+            left if left < least => (least, moved_at) = (left, Instant::now()),
+            _ => {}
+        }
+        lead.keep()?;
+        rest(Duration::from_millis(200), stop);
+    }
+    Ok(())
+}
+
 pub fn run(
     tracker: &Tracker,
     kafka: &KafkaLog,
@@ -40,16 +62,9 @@ pub fn run(
     trouble: &Trouble,
     stop: &Shutdown,
 ) -> Result<()> {
-    let by_partition = |offsets: Vec<Offset>| {
-        offsets
-            .into_iter()
-            .map(|offset| (offset.partition.clone(), offset))
-    };
+    wait_for_projector(&tracker.database, kafka, lead, stop)?;
     let stored = tracker.database.glance(projector::offsets)?;
-    let (mut reader, mut ours) = (
-        kafka.read_feed(&stored)?,
-        HashMap::<_, _>::from_iter(by_partition(stored)),
-    );
+    let (mut reader, mut bookmarks) = (kafka.read_feed(&stored)?, Bookmarks::new(&stored));
     while !stop.is_cancelled() {
         let (records, offsets) = reader.poll_feed()?;
         lead.keep()?;
@@ -59,11 +74,7 @@ pub fn run(
                 .map(|record| FeedItem::parse(&tracker.labels, json::from_bytes(&record.value)?))
                 .collect();
             let refused = tracker.database.write(|sql| {
-                // A node that was frozen must not apply old records over what its successor has applied since.
-                let stored: HashMap<_, _> = by_partition(projector::offsets(sql)?).collect();
-                let is_ours = |offset: &Offset| stored.get(&offset.partition) == ours.get(&offset.partition);
-                anyhow::ensure!(offsets.iter().all(is_ours), "another node has read on");
-                projector::save_offsets(sql, &offsets)?;
+                bookmarks.advance(sql, &offsets)?;
                 let applied = tracker.apply(sql, updates, "shipment-feed", None)?;
                 let refused = Vec::from_iter(records.iter().zip(&applied).filter_map(|(record, applied)| {
                     let reason = &applied.as_ref().err()?.detail;
@@ -72,7 +83,6 @@ pub fn run(
                 sql.insert_all("INSERT INTO refused_record {rows} ON CONFLICT (place) DO UPDATE SET at_us = excluded.at_us, reason = excluded.reason", &refused)?;
                 Ok(refused.len() as u64)
             })?;
-            ours.extend(by_partition(offsets));
             if refused > 0 {
                 tracing::warn!(
                     "records of the feed topic refused: {refused}; the console's set-aside page says why"

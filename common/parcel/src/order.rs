@@ -30,7 +30,8 @@ pub enum Pointless {
 }
 
 impl Order {
-    /// Each is `signed`, with the parcel and its own type. There is none if what is ordered stands already.
+    /// Each is `signed`, with the parcel and its own type. There is none if what is ordered stands already,
+    /// unless that is an intercept.
     pub fn facts(
         self,
         number: &TrackingNumber,
@@ -77,6 +78,14 @@ impl Order {
                 return Err(Pointless::NoException(number.clone()));
             }
             Self::Cancel => [Some(fact(Cancel)), None],
+            // The one that stands may be a shipper's, which the shipper can end.
+            Self::Hold(HoldKind::Intercept) => [
+                Some(Fact {
+                    hold: Some(HoldKind::Intercept),
+                    ..fact(Hold)
+                }),
+                None,
+            ],
             Self::Hold(kind) => [hold(Hold, kind), None],
             Self::Release(kind) => [hold(Release, kind), None],
             Self::Return => [

@@ -2,7 +2,9 @@
 
 use foldhash::HashSet;
 
-use crate::{Details, Event, EventType, Owner, Reference, State, Step, Timestamp, Verdict};
+use crate::{
+    Details, Event, EventType, HoldKind, Owner, Reference, State, Step, Timestamp, Verdict,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shipment {
@@ -89,6 +91,21 @@ impl Shipment {
         self.history.iter().map(|happening| &happening.event)
     }
 
+    /// Who has given each intercept that stands: a shipper, or `None` for the carrier.
+    pub fn intercepted_by(&self) -> impl Iterator<Item = Option<&Owner>> {
+        let is_of_intercepts = |event: &&Event| {
+            event.fact.hold == Some(HoldKind::Intercept)
+                && matches!(event.fact.event_type, EventType::Hold | EventType::Release)
+        };
+        self.events()
+            .rev()
+            .filter(is_of_intercepts)
+            .take_while(|event| {
+                self.state.flags.intercept && event.fact.event_type == EventType::Hold
+            })
+            .map(|hold| hold.fact.owner.as_ref().filter(|_| hold.location.is_none()))
+    }
+
     pub fn began(&self) -> Timestamp {
         self.history[0].event.occurred_at
     }
@@ -136,7 +153,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::{EventId, Fact, HoldKind, Status, StreamId, Timestamp};
+    use crate::{EventId, Fact, Status, StreamId, Timestamp};
     use EventType::*;
 
     fn id(seq: u64) -> EventId {

@@ -49,9 +49,11 @@ pub fn recent_log() -> String {
 /// They pass through a queue that drops lines when it is full, because a log that nobody reads must not stop the belt.
 /// Dropping the result flushes it.
 pub fn start_logging() -> Result<WorkerGuard> {
-    let filter: Targets = std::env::var(LOG_VARIABLE)
-        .as_deref()
-        .unwrap_or(DEFAULT_LOG_FILTER)
+    // What comes later overrides.
+    let wishes = std::env::var(LOG_VARIABLE)
+        .map(|wishes| format!(",{wishes}"))
+        .unwrap_or_default();
+    let filter: Targets = format!("{DEFAULT_LOG_FILTER}{wishes}")
         .parse()
         .with_context(|| format!("{LOG_VARIABLE} should be a level, such as debug"))?;
     let (queue, flush) = NonBlockingBuilder::default()

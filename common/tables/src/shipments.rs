@@ -122,11 +122,12 @@ fn parse(row: &Row<'_>, labels: &Labels) -> Result<ShipmentRow> {
         if let Some(field) = column.strip_prefix(RECIPIENT_PREFIX)
             && let Some(text) = row.text(column)?
         {
+            let text: String = text.nfc().collect();
             ensure!(
                 text.chars().count() <= MAX_RECIPIENT_CHARS,
                 "{column}: longer than {MAX_RECIPIENT_CHARS} characters"
             );
-            recipient.push((field, text.nfc().collect()));
+            recipient.push((field, text));
         }
     }
     // Systems write 0 for what nobody has weighed.

@@ -172,6 +172,22 @@ impl Topics {
         futures_executor::block_on(deleting).is_ok_and(|deleted| deleted.iter().all(Result::is_ok))
     }
 
+    /// Each line is `key|value`. `options` are kcat's.
+    pub fn produce(&self, name: &str, options: &[&str], lines: &str) {
+        let to = [
+            "-b",
+            &self.brokers,
+            "-P",
+            "-K",
+            "|",
+            "-X",
+            "partitioner=murmur2_random",
+            "-t",
+            &self.named(name),
+        ];
+        output_of(Command::new("kcat").args(to).args(options), lines);
+    }
+
     /// What a `read_committed` consumer sees: each record's partition, key and value. A missing topic has none.
     pub fn committed(&self, name: &str) -> Vec<(Value, Value, Value)> {
         let reading = [

@@ -94,6 +94,10 @@ impl Address {
                 SslMode::Disable
             })
             .keepalives_idle(Duration::from_secs(30));
+        // Hosts are tried in turn, and one whose machine is dead does not refuse.
+        if config.get_connect_timeout().is_none() {
+            config.connect_timeout(Duration::from_secs(2));
+        }
         if config.get_application_name().is_none() {
             config.application_name("hubline");
         }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use hubline_service::progress;
 use rusqlite::types::Value as Cell;
 
-use super::{Link, Sql, Value, schema};
+use super::{Link, Sql, Value};
 use crate::values;
 
 const ROWS_A_STATEMENT: usize = 5000;
@@ -27,7 +27,6 @@ impl Sql<'_> {
         let (Link::Sqlite(connection), Link::Postgres(session)) = (source.0, self.0) else {
             bail!("a store is copied from SQLite to PostgreSQL");
         };
-        schema::take_its_time(session)?;
         let tables =
             "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
         let mut in_all = 0;

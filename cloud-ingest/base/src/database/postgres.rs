@@ -20,6 +20,7 @@ pub const GLANCE_WITHIN: Duration = Duration::from_secs(2);
 pub const READ_WITHIN: Duration = Duration::from_secs(10);
 /// Longer than a frozen node can keep its turn.
 pub const WRITE_WITHIN: Duration = Duration::from_secs(30);
+/// For each host.
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
 pub const BEGIN_READING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
@@ -29,7 +30,8 @@ pub const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg
 const SETTINGS: &str = "
     SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-    SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '15s'; SET client_min_messages = warning;
+    SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '15s'; SET tcp_user_timeout = '15s';
+    SET client_min_messages = warning;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 /// The server is down or still starting, so it is worth trying again.
@@ -79,7 +81,10 @@ impl Session {
             client.batch_execute(SETTINGS).await.map(|()| client)
         };
         let unreachable = || Unreachable(address.to_string());
-        let client = match driver.wait(CONNECT_WITHIN, connecting) {
+        let client = match driver.wait(
+            CONNECT_WITHIN * address.config.get_hosts().len() as u32,
+            connecting,
+        ) {
             Some(Ok(client)) => client,
             Some(Err(cause)) if may_pass(&cause) => {
                 return Err(anyhow!(cause).context(unreachable()));

@@ -34,10 +34,20 @@ fn in_postgres(migration: &str) -> String {
 }
 
 /// For a transaction whose work grows with the store.
-pub(super) fn take_its_time(session: &Session) -> Result<()> {
+fn take_its_time(session: &Session) -> Result<()> {
     session.patience.set(Duration::from_hours(24));
     session
         .run("SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
+}
+
+impl Sql<'_> {
+    /// Lifts the limits on this transaction's time. Other writers wait for as long as it takes.
+    pub fn take_its_time(&self) -> Result<()> {
+        match self.0 {
+            Link::Postgres(session) => take_its_time(session),
+            Link::Sqlite(_) => Ok(()),
+        }
+    }
 }
 
 fn applied(sql: &Sql<'_>, known: usize) -> Result<usize> {

@@ -111,11 +111,23 @@ impl KafkaLog {
     }
 
     pub fn read_feed(&self, offsets: &[Offset]) -> Result<Reader> {
-        Reader::start(&self.cluster, "feed", &[&self.cluster.topics.feed], offsets)
+        Reader::start(
+            &self.cluster,
+            &self.probe,
+            "feed",
+            &[&self.cluster.topics.feed],
+            offsets,
+        )
     }
 
     pub fn feed_lag(&self, offsets: &[Offset]) -> Result<u64> {
-        self.probe.behind(&self.cluster.topics.feed, offsets, 0)
+        Ok(self.probe.behind(&self.cluster.topics.feed, 0)?(offsets))
+    }
+
+    /// Tells how far some offsets are from where the events end now.
+    pub fn behind_now(&self) -> Result<impl Fn(&[Offset]) -> u64 + use<>> {
+        // The last offset of each partition is a transaction's marker.
+        self.probe.behind(&self.cluster.topics.events, 1)
     }
 
     pub fn take_over_status(&self, shutdown: &Shutdown) -> Result<StatusTopic> {
@@ -165,6 +177,7 @@ impl EventLog for KafkaLog {
         let topics = &self.cluster.topics;
         Ok(Box::new(Reader::start(
             &self.cluster,
+            &self.probe,
             "projector",
             &[&topics.events, &topics.set_aside],
             &offsets,
@@ -172,8 +185,7 @@ impl EventLog for KafkaLog {
     }
 
     fn lag(&self, offsets: &[Offset]) -> Result<u64> {
-        // The last offset of each partition is a transaction's marker.
-        self.probe.behind(&self.cluster.topics.events, offsets, 1)
+        Ok(self.behind_now()?(offsets))
     }
 
     fn is_ready(&self) -> bool {

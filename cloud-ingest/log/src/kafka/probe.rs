@@ -72,17 +72,24 @@ impl Probe {
             .collect())
     }
 
-    /// How many records come after `offsets`, leaving out `markers` at the end of each partition.
-    pub fn behind(&self, topic: &str, offsets: &[crate::Offset], markers: i64) -> Result<u64> {
-        let unread = |(partition, span): (i32, std::ops::Range<i64>)| {
-            let name = partition_name(topic, partition);
-            let next = offsets
-                .iter()
-                .find(|stored| stored.partition == name)
-                .map_or(0, |stored| stored.offset + 1);
-            (span.end - markers - next.max(span.start)).max(0) as u64
-        };
-        Ok((0..).zip(self.spans(topic)?).map(unread).sum())
+    /// Tells how many of today's records come after some offsets, leaving out `markers` at the end of each partition.
+    pub fn behind(
+        &self,
+        topic: &str,
+        markers: i64,
+    ) -> Result<impl Fn(&[crate::Offset]) -> u64 + use<>> {
+        let names = (0..).map(|partition| partition_name(topic, partition));
+        let spans = Vec::from_iter(names.zip(self.spans(topic)?));
+        Ok(move |offsets: &[crate::Offset]| {
+            let unread = |(name, span): &(String, std::ops::Range<i64>)| {
+                let next = offsets
+                    .iter()
+                    .find(|stored| stored.partition == *name)
+                    .map_or(0, |stored| stored.offset + 1);
+                (span.end - markers - next.max(span.start)).max(0) as u64
+            };
+            spans.iter().map(unread).sum()
+        })
     }
 
     pub fn behind_group(&self, topic: &str) -> Result<u64> {

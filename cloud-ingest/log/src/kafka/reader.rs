@@ -1,6 +1,7 @@
 //! Reads whole topics from offsets that the reader keeps itself.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -10,6 +11,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, TopicPartitionList};
 
+use super::probe::Probe;
 use super::topics::{self, Topics};
 use super::{Cluster, POLL, TIMEOUT, probe, records};
 use crate::{DELIVERY_EVENTS, Delivery, Follower, Offset};
@@ -36,6 +38,14 @@ pub fn partition_name(topic: &str, partition: i32) -> String {
     format!("{topic}/{partition}")
 }
 
+fn place_of(message: &BorrowedMessage<'_>) -> String {
+    format!(
+        "{}/{}",
+        partition_name(message.topic(), message.partition()),
+        message.offset()
+    )
+}
+
 /// A log that is filled again may put the same event at the same offset, but not at the same millisecond.
 fn offset_of(message: &BorrowedMessage<'_>) -> Offset {
     let [a, b, c, d, e, f, g, h, ..] = secret::digest(message.payload().unwrap_or_default());
@@ -50,6 +60,7 @@ fn offset_of(message: &BorrowedMessage<'_>) -> Offset {
 impl Reader {
     pub(super) fn start(
         cluster: &Cluster,
+        probe: &Probe,
         role: &str,
         names: &[&str],
         offsets: &[Offset],
@@ -59,15 +70,21 @@ impl Reader {
         let (mut assignment, mut assigned, mut to_verify) =
             (TopicPartitionList::new(), Vec::new(), HashMap::new());
         for &topic in names {
-            let count = probe::partitions(&consumer, topic)?;
-            assigned.push((topic.into(), count));
+            let spans = probe.spans(topic)?;
+            assigned.push((topic.into(), spans.len() as i32));
             // An event is followed at least by its transaction's marker.
             let markers = i64::from(topic != cluster.topics.feed);
-            for partition in 0..count {
+            for (
+                partition,
+                Range {
+                    start: low,
+                    end: high,
+                },
+            ) in (0..).zip(spans)
+            {
                 let name = partition_name(topic, partition);
                 let mut start = rdkafka::Offset::Beginning;
                 if let Some(stored) = offsets.iter().find(|offset| offset.partition == name) {
-                    let (low, high) = consumer.fetch_watermarks(topic, partition, TIMEOUT)?;
                     if (low..high - markers).contains(&stored.offset) {
                         start = rdkafka::Offset::Offset(stored.offset);
                         to_verify.insert(name, stored.clone());
@@ -89,7 +106,10 @@ impl Reader {
     }
 
     /// Waits a moment for records, and returns the last offsets of those that it has passed to `take`.
-    fn read(&mut self, mut take: impl FnMut(&Topics, &BorrowedMessage<'_>)) -> Result<Vec<Offset>> {
+    fn read(
+        &mut self,
+        mut take: impl FnMut(&Topics, &BorrowedMessage<'_>) -> Result<()>,
+    ) -> Result<Vec<Offset>> {
         if self.counted_at.elapsed() >= TIMEOUT {
             for (topic, count) in &self.assigned {
                 ensure!(
@@ -122,7 +142,7 @@ impl Reader {
                 }
                 continue;
             }
-            take(&self.topics, &message);
+            take(&self.topics, &message)?;
             (count, bytes) = (count + 1, bytes + message.payload_len());
             last_read.insert((topic == self.topics.events, partition), message);
         }
@@ -133,15 +153,11 @@ impl Reader {
     pub fn poll_feed(&mut self) -> Result<(Vec<FeedRecord>, Vec<Offset>)> {
         let mut records = Vec::new();
         let offsets = self.read(|_, message| {
-            let place = format!(
-                "{}/{}",
-                partition_name(message.topic(), message.partition()),
-                message.offset()
-            );
             records.push(FeedRecord {
-                place,
+                place: place_of(message),
                 value: message.payload().unwrap_or_default().into(),
             });
+            Ok(())
         })?;
         Ok((records, offsets))
     }
@@ -154,13 +170,16 @@ impl Follower for Reader {
             delivery.join_trace(records::header(message, traces::HEADER));
             match records::decode(topics, message) {
                 Ok(outcome) => delivery.outcomes.push(outcome),
-                Err(cause) => tracing::error!(
-                    "{} [{}] at {} is no event: {cause:#}",
-                    message.topic(),
-                    message.partition(),
-                    message.offset()
-                ),
+                // To pass over it would lose it. The node that wrote it can read it.
+                Err(cause) if records::is_ours(message) => {
+                    return Err(cause.context(format!(
+                        "{} is of a later version; upgrade this node",
+                        place_of(message)
+                    )));
+                }
+                Err(cause) => tracing::error!("{} is no event: {cause:#}", place_of(message)),
             }
+            Ok(())
         })?;
         Ok(delivery)
     }

@@ -11,6 +11,7 @@ use super::topics::Topics;
 
 /// Of the JSON Schemas of both public topics.
 const SCHEMA_VERSION: &str = "1";
+const VERSION_HEADER: &str = "schema_version";
 /// Hub codes are in capitals, so none can be this.
 const CLOUD_KEY: &str = "cloud";
 
@@ -40,7 +41,14 @@ pub fn traced(trace: Option<&str>) -> OwnedHeaders {
 }
 
 pub fn versioned(trace: Option<&str>) -> OwnedHeaders {
-    with(traced(trace), "schema_version", Some(SCHEMA_VERSION))
+    with(traced(trace), VERSION_HEADER, Some(SCHEMA_VERSION))
+}
+
+/// Rather than something that a stranger has put in the topic.
+pub fn is_ours(message: &impl Message) -> bool {
+    [VERSION_HEADER, "stamp"]
+        .iter()
+        .any(|name| header(message, name).is_some())
 }
 
 pub fn header<'a>(message: &'a impl Message, name: &str) -> Option<&'a str> {

@@ -14,6 +14,7 @@ use super::topics::{self, STATUS_PARTITION};
 use super::transactor::Transactor;
 
 const KEYS: [&str; 3] = ["status/after", "status/commit", "status/token"];
+const WRITTEN_KEY: &str = "status/written";
 
 /// A place among the store's changes, with a commit that vouches for it. All zeros is the start.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -39,7 +40,8 @@ pub struct StatusTopic {
     probe: Probe,
     transactor: Transactor,
     pub place: Place,
-    has_records: bool,
+    /// The ends of its partitions add up to at least this, unless the topic has been made anew.
+    written: u64,
 }
 
 impl StatusTopic {
@@ -56,30 +58,35 @@ impl StatusTopic {
             cluster,
             probe,
             transactor,
-            place: Place::default(),
-            has_records: false,
+            place: Place::of(&cursors),
+            written: cursors.get(WRITTEN_KEY),
         };
-        if !topic.is_empty()? {
-            (topic.place, topic.has_records) = (Place::of(&cursors), true);
+        if topic.sum_of_ends()? < topic.written {
+            // Committed first, since a refill that is aborted still moves the ends.
+            topic.written = 0;
+            topic.publish(Vec::new(), Place::default())?;
         }
         Ok(topic)
     }
 
-    fn is_empty(&self) -> Result<bool> {
+    fn sum_of_ends(&self) -> Result<u64> {
         Ok(self
             .probe
             .spans(&self.cluster.topics.status)?
             .iter()
-            .all(|span| span.end == 0))
+            .map(|span| span.end.cast_unsigned())
+            .sum())
     }
 
     /// An error if the topic has been made anew, and so must be filled again.
-    pub fn check(&self) -> Result<()> {
+    pub fn check(&mut self) -> Result<()> {
+        let sum = self.sum_of_ends()?;
         ensure!(
-            !self.has_records || !self.is_empty()?,
+            sum >= self.written,
             "{} has lost its records",
             self.cluster.topics.status
         );
+        self.written = sum;
         Ok(())
     }
 
@@ -89,8 +96,11 @@ impl StatusTopic {
         statuses: Vec<(TrackingNumber, Option<Vec<u8>>)>,
         place: Place,
     ) -> Result<()> {
+        self.check()?;
         self.transactor.producer.begin_transaction()?;
-        self.has_records |= !statuses.is_empty();
+        self.written += statuses.len() as u64;
+        self.transactor
+            .set_cursor(WRITTEN_KEY.into(), self.written)?;
         for (number, value) in statuses {
             let (topic, headers) = (&self.cluster.topics.status, Some(records::versioned(None)));
             self.transactor.send(Record {

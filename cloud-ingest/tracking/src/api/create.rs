@@ -174,7 +174,11 @@ pub async fn create(call: Call, body: Body) -> Result<impl IntoResponse, Problem
         .as_ref()
         .map(|text| number_to_file(&call.api.tracker.labels, text))
         .transpose()?;
-    let particulars = shipment.particulars()?;
+    let claimed_by = (key.owner.is_some() && theirs.is_some()).then(|| key.signature());
+    let particulars = Particulars {
+        claimed_by,
+        ..shipment.particulars()?
+    };
     let recipient = &particulars.people.recipient;
     let has_address = recipient
         .address

@@ -45,7 +45,8 @@ pub struct Wanted {
 
 #[derive(Serialize, ToSchema)]
 pub struct Page {
-    /// Newest first. A page may be short, or even empty, and still have a next one.
+    /// Newest first; by status or hub alone, the last to have got there first.
+    /// A page may be short, or even empty, and still have a next one.
     shipments: Vec<Tracking>,
     /// Null on the last page.
     next_cursor: Option<String>,
@@ -123,7 +124,7 @@ pub async fn list(
             };
             // A parcel may have changed since it was listed.
             let matches = |Found { shipment, .. }: &Found| {
-                key.reaches(shipment.owner.as_ref())
+                (filter.owner.is_none() || filter.owner == shipment.owner)
                     && filter
                         .status
                         .is_none_or(|status| status == shipment.state.shown_status())

@@ -19,6 +19,9 @@ use crate::people::{Party, People};
 use crate::requests::{one_of, postcode_of};
 use crate::shipments::{self, Found};
 
+/// Each order folds them all again, while other writers wait.
+const MAX_SHIPPERS_EVENTS: usize = 100;
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Why {
@@ -58,16 +61,9 @@ pub struct Redirection {
 type Wish = (Order, Option<Note>, Option<Particulars>);
 
 fn check(key: &Key, order: Order, shipment: &Shipment) -> Result<(), Problem> {
-    let is_intercept = |event: &&hubline_parcel::Event| {
-        event.fact.hold == Some(HoldKind::Intercept)
-            && matches!(event.fact.event_type, EventType::Hold | EventType::Release)
-    };
-    let mut standing = shipment
-        .events()
-        .rev()
-        .filter(is_intercept)
-        .take_while(|event| event.fact.event_type == EventType::Hold);
-    let is_carriers = standing.any(|hold| hold.location.is_some() || hold.fact.owner != key.owner);
+    let is_carriers = shipment
+        .intercepted_by()
+        .any(|giver| giver != key.owner.as_ref());
     match order {
         Order::Cancel
             if !matches!(shipment.state.status, Status::Created)
@@ -84,6 +80,16 @@ fn check(key: &Key, order: Order, shipment: &Shipment) -> Result<(), Problem> {
         _ if is_carriers => Err(Problem::forbidden(
             "the carrier has stopped this parcel, and only the carrier can change that",
         )),
+        _ if shipment
+            .events()
+            .filter(|event| event.fact.owner.is_some())
+            .count()
+            >= MAX_SHIPPERS_EVENTS =>
+        {
+            Err(Problem::conflict(format!(
+                "a shipper can change a shipment {MAX_SHIPPERS_EVENTS} times; ask the carrier"
+            )))
+        }
         _ => Ok(()),
     }
 }
@@ -107,7 +113,7 @@ async fn give<T: DeserializeOwned>(
             }
             let given = tracker.intake(sql, [&number], trace, |intake| {
                 let signed = Fact {
-                    operator: Some(format!("key {}", key.name).into()),
+                    operator: Some(key.signature().into()),
                     reason: reason.map(|reason| reason.as_str().into()),
                     owner: key.owner.clone(),
                     ..Fact::new(EventType::Void, intake.now)
@@ -116,9 +122,9 @@ async fn give<T: DeserializeOwned>(
                     Ok(_) | Err(Pointless::NotHeld(..)) => {}
                     Err(cause) => return Ok(Err(Problem::conflict(cause))),
                 }
-                particulars
-                    .map(|particulars| intake.upsert(&number, particulars))
-                    .transpose()?;
+                if let Some(particulars) = particulars {
+                    intake.upsert(&number, particulars)?;
+                }
                 Ok(Ok(intake.shipment(&number)))
             })?;
             Ok(match given {

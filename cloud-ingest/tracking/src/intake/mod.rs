@@ -1,18 +1,21 @@
 //! Makes events of what shippers and carriers say. They are projected at once, so that they can be tracked as soon as
 //! the transaction ends; the projector then finds them already there. What says nothing new makes no event.
 
+mod updates;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use hubline_base::Sql;
 use hubline_base::outbox::CloudStream;
-use hubline_base::{Problem, Sql};
 use hubline_parcel::{
-    Action, Details, Event, EventId, EventType, Fact, HoldKind, HubCode, Meaning, Note, Order,
-    Owner, Pointless, Reference, Reported, Shipment, State, Timestamp, TrackingNumber,
+    Details, Event, EventId, EventType, Fact, HoldKind, Order, Owner, Pointless, Reference,
+    Shipment, State, Timestamp, TrackingNumber,
 };
 use hubline_sync::MAX_AHEAD;
 
+pub use self::updates::Update;
 use crate::events::{self, Histories};
 use crate::labels::{self, Originals};
 use crate::people::{People, Sealed};
@@ -26,20 +29,9 @@ pub struct Particulars {
     pub reference: Option<Reference>,
     pub promised_by: Option<Timestamp>,
     pub people: People,
+    /// The shipper's key that has chosen this number.
+    pub claimed_by: Option<String>,
 }
-
-/// One item of a carrier's feed.
-pub struct Update {
-    pub number: TrackingNumber,
-    pub action: Action,
-    pub particulars: Particulars,
-    pub occurred_at: Option<Timestamp>,
-    pub hub: Option<HubCode>,
-    pub reason: Option<Note>,
-}
-
-/// Whether anything changed, or why nothing could.
-pub type Applied = Result<bool, Problem>;
 
 pub struct Intake<'a> {
     tracker: &'a Tracker,
@@ -92,28 +84,6 @@ impl Tracker {
             projector::project(self, sql, new, now)?;
         }
         Ok(outcome)
-    }
-
-    /// In order, and each on its own: one that is refused does not stop the others. `source` signs the orders.
-    pub(crate) fn apply(
-        &self,
-        sql: &Sql<'_>,
-        updates: Vec<Result<Update, Problem>>,
-        source: &str,
-        trace: Option<&str>,
-    ) -> Result<Vec<Applied>> {
-        let numbers = Vec::from_iter(updates.iter().flatten().map(|update| update.number.clone()));
-        self.intake(sql, &numbers, trace, |intake| {
-            updates
-                .into_iter()
-                .map(|update| {
-                    update.map_or_else(
-                        |problem| Ok(Err(problem)),
-                        |update| intake.apply(update, source),
-                    )
-                })
-                .collect()
-        })
     }
 
     /// `signed` has the operator and the reason. Returns the parcel's own number.
@@ -229,6 +199,7 @@ impl Intake<'_> {
             tracking_number: Some(number.clone()),
             details: Some(given.details.into()),
             owner: given.owner,
+            operator: given.claimed_by.map(Into::into),
             annex: annex.boxed(),
             ..Fact::new(EventType::Create, self.now)
         });
@@ -247,117 +218,19 @@ impl Intake<'_> {
         order: Order,
         signed: &Fact,
     ) -> Result<bool, Pointless> {
-        let state = self
-            .shipment(number)
-            .map_or(State::new(self.now), |shipment| shipment.state);
+        let shipment = self.shipment(number);
+        // The carrier's stands for a shipper's too.
+        let is_enough = |giver: Option<&Owner>| giver.is_none() || giver == signed.owner.as_ref();
+        let stands = |shipment: &Shipment| {
+            !shipment.state.status.is_ending() && shipment.intercepted_by().any(is_enough)
+        };
+        if matches!(order, Order::Hold(HoldKind::Intercept))
+            && shipment.as_ref().is_some_and(stands)
+        {
+            return Ok(false);
+        }
+        let state = shipment.map_or(State::new(self.now), |shipment| shipment.state);
         let facts = order.facts(number, &state, signed)?;
         Ok(facts.into_iter().map(|fact| self.record(fact)).count() > 0)
-    }
-
-    fn apply(&mut self, update: Update, source: &str) -> Result<Applied> {
-        let Update {
-            number,
-            action,
-            particulars,
-            occurred_at,
-            hub,
-            reason,
-        } = update;
-        let own = self.own_number(&number);
-        let signed = Fact {
-            tracking_number: Some(own.clone()),
-            operator: Some(source.into()),
-            reason: reason.map(|reason| reason.as_str().into()),
-            ..Fact::new(EventType::Void, self.now)
-        };
-        if let Some(lack) = action.lacks(occurred_at.is_some(), hub.is_some()) {
-            return Ok(Err(Problem::bad_request(format!("{action} needs {lack}"))));
-        }
-        if occurred_at > Some(self.now + MAX_AHEAD) {
-            return Ok(Err(Problem::bad_request(
-                "occurred_at is in the future; check its time zone",
-            )));
-        }
-        let applied = match (action.meaning(), occurred_at) {
-            (Meaning::Details, _) => Ok(self.upsert(&number, particulars)?),
-            (Meaning::Status(event_type), at) => Ok(self.report(
-                &own,
-                vec![Fact {
-                    event_type,
-                    ..signed
-                }],
-                hub,
-                at.unwrap_or(self.now),
-            )),
-            (Meaning::Order(order), Some(at)) => order
-                .facts(&own, &self.state_before(&own, order, at), &signed)
-                .map(|facts| self.report(&own, facts, hub, at)),
-            (Meaning::Order(Order::RaiseException(_)), None)
-                if self
-                    .shipment(&own)
-                    .is_some_and(|shipment| shipment.state.flags.exception) =>
-            {
-                Ok(false)
-            }
-            (Meaning::Order(order), None) => self.order(&own, order, &signed),
-        };
-        Ok(match applied {
-            Err(Pointless::NotHeld(..) | Pointless::NoException(_)) => Ok(false),
-            other => other.map_err(Problem::conflict),
-        })
-    }
-
-    /// The state that an order from the past is given in. It counts even if what it undoes has not come yet.
-    fn state_before(&self, number: &TrackingNumber, order: Order, at: Timestamp) -> State {
-        let earlier = self
-            .history(number)
-            .iter()
-            .filter(|event| event.occurred_at <= at);
-        let shipment = Shipment::fold(earlier.cloned().collect())
-            .filter(|shipment| !shipment.state.is_over_at(at));
-        let mut state = shipment.map_or(State::new(at), |shipment| shipment.state);
-        let undoes = matches!(order, Order::Release(_));
-        match order {
-            Order::Hold(HoldKind::Customs) | Order::Release(HoldKind::Customs) => {
-                state.flags.customs_hold = undoes
-            }
-            Order::Hold(HoldKind::Intercept) | Order::Release(HoldKind::Intercept) => {
-                state.flags.intercept = undoes
-            }
-            Order::ResolveException(_) => state.flags.exception = true,
-            _ => {}
-        }
-        state
-    }
-
-    /// Records those of the facts that the parcel does not have at that time and place.
-    fn report(
-        &mut self,
-        number: &TrackingNumber,
-        mut facts: Vec<Fact>,
-        hub: Option<HubCode>,
-        at: Timestamp,
-    ) -> bool {
-        facts.retain(|fact| {
-            let is_same = |event: &Event| {
-                (
-                    event.fact.event_type,
-                    event.fact.hold,
-                    event.occurred_at,
-                    &event.location,
-                ) == (fact.event_type, fact.hold, at, &hub)
-            };
-            !self.history(number).iter().any(is_same)
-        });
-        let is_new = !facts.is_empty();
-        for mut fact in facts {
-            fact.annex_mut().reported = Some(Reported {
-                location_code: hub.clone(),
-                occurred_at: at,
-                replays: None,
-            });
-            self.record(fact);
-        }
-        is_new
     }
 }
