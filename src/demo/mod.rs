@@ -46,7 +46,7 @@ pub struct Demo {
     /// Use this Kafka as the event log, as in 127.0.0.1:9092
     #[arg(long, value_name = "BROKERS")]
     kafka: Option<String>,
-    /// Use this PostgreSQL as the store. It must be empty, or the one that this --data-dir was used with
+    /// Use this PostgreSQL as the store. It must be empty, or an earlier demo's
     #[arg(long, value_name = "URL")]
     database: Option<String>,
 }
@@ -123,7 +123,7 @@ fn claim(folder: &Path) -> Result<hubline_service::data_dir::DaemonLock> {
     let lock = data.lock()?;
     data.write(
         MARKER,
-        "Made by `hubline demo`. Its parcels are simulated.\n",
+        "Made by `hubline demo`. Its parcels are simulated, and its key is no secret.\n",
     )?;
     Ok(lock)
 }
@@ -147,10 +147,14 @@ fn cloud_config(
         ))
     };
     let services: String = services.into_iter().filter_map(line).collect();
+    // The same each time, so that a demo can open an earlier one's database, and never a real one.
+    std::fs::write(folder.join("demo.key"), "0".repeat(64))?;
     let path = folder.join("cloud.toml");
     std::fs::write(
         &path,
-        format!("data_dir = \"cloud-data\"\nlisten = \"{address}\"\ndrain_seconds = 0\n{services}"),
+        format!(
+            "data_dir = \"cloud-data\"\npersonal_data_key_file = \"demo.key\"\nlisten = \"{address}\"\ndrain_seconds = 0\n{services}"
+        ),
     )?;
     hubline_cloud::Config::load(&path)
 }

@@ -216,11 +216,9 @@ fn the_demo_publishes_each_event_once() {
         brokers: service("KAFKA"),
         prefix: String::new(),
     };
-    demo::run_until(
-        "out_for_delivery",
-        folder.path(),
-        &["--kafka", &topics.brokers, "--database", &database.url],
-    );
+    let services = ["--kafka", &topics.brokers, "--database", &database.url];
+    demo::run_until("created", tempfile::tempdir().unwrap().path(), &services);
+    demo::run_until("out_for_delivery", folder.path(), &services);
     let config = folder.path().join("cloud.toml");
     let listed = Command::new(env!("CARGO_BIN_EXE_hubline"))
         .args(["cloud", "events", "--json", "--config"])

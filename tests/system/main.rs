@@ -25,6 +25,7 @@ mod fleet;
 mod handhelds;
 mod hid;
 mod kafka;
+mod keys;
 mod labels;
 mod moving;
 mod outages;

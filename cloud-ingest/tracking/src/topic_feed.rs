@@ -16,6 +16,8 @@ use crate::requests::FeedItem;
 use crate::{Tracker, projector};
 
 const REFUSALS_STAY_FOR: Duration = Duration::from_hours(14 * 24);
+const INSERT_REFUSED: &str = "INSERT INTO refused_record {rows}
+    ON CONFLICT (place) DO UPDATE SET at_us = excluded.at_us, reason = excluded.reason";
 const MAX_REASON_BYTES: usize = 500;
 /// Aborted records at the end of a partition are never read, so the projector may rest short of it.
 const PROJECTOR_RESTS_AFTER: Duration = Duration::from_secs(10);
@@ -62,9 +64,9 @@ pub fn run(
     trouble: &Trouble,
     stop: &Shutdown,
 ) -> Result<()> {
-    wait_for_projector(&tracker.database, kafka, lead, stop)?;
     let stored = tracker.database.glance(projector::offsets)?;
     let (mut reader, mut bookmarks) = (kafka.read_feed(&stored)?, Bookmarks::new(&stored));
+    wait_for_projector(&tracker.database, kafka, lead, stop)?;
     while !stop.is_cancelled() {
         let (records, offsets) = reader.poll_feed()?;
         lead.keep()?;
@@ -76,11 +78,17 @@ pub fn run(
             let refused = tracker.database.write(|sql| {
                 bookmarks.advance(sql, &offsets)?;
                 let applied = tracker.apply(sql, updates, "shipment-feed", None)?;
-                let refused = Vec::from_iter(records.iter().zip(&applied).filter_map(|(record, applied)| {
-                    let reason = &applied.as_ref().err()?.detail;
-                    Some(row![&record.place, now(), &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]])
-                }));
-                sql.insert_all("INSERT INTO refused_record {rows} ON CONFLICT (place) DO UPDATE SET at_us = excluded.at_us, reason = excluded.reason", &refused)?;
+                let refused = Vec::from_iter(records.iter().zip(&applied).filter_map(
+                    |(record, applied)| {
+                        let reason = &applied.as_ref().err()?.detail;
+                        Some(row![
+                            &record.place,
+                            now(),
+                            &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]
+                        ])
+                    },
+                ));
+                sql.insert_all(INSERT_REFUSED, &refused)?;
                 Ok(refused.len() as u64)
             })?;
             if refused > 0 {

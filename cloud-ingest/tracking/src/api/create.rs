@@ -150,7 +150,8 @@ fn store(
     post,
     path = "/v2/shipments",
     tag = "create",
-    params(("Idempotency-Key" = Option<String>, Header, min_length = 1, max_length = 255, description = "For seven days, the same key with the same body gets the same answer and makes no second shipment")),
+    params(("Idempotency-Key" = Option<String>, Header, min_length = 1, max_length = 255,
+        description = "For seven days, the same key with the same body gets the same answer and makes no second shipment")),
     request_body = NewShipment,
     responses(
         (status = 201, description = "It is stored, and can be tracked", body = Created, headers(("Location" = String))),
