@@ -19,6 +19,9 @@ const PEAK_EVENTS: f64 = 14_500.0;
 const PEAK_READS: f64 = 6000.0;
 const PEAK_FOR: Duration = Duration::from_secs(30);
 
+/// Makes a path and a body.
+type Request<'a> = &'a (dyn Fn() -> (String, String) + Sync);
+
 struct Cloud<'a> {
     folder: &'a Path,
     port: u16,
@@ -188,7 +191,7 @@ impl Cloud<'_> {
         let any = || self.numbers[fastrand::usize(..self.numbers.len())].clone();
         let list = |query: String| (format!("/v2/shipments?{query}"), String::new());
         let update = |_| serde_json::json!({ "tracking_number": any(), "action": "picked_up", "occurred_at": hubline_service::now() });
-        let requests: [(&str, usize, &(dyn Fn() -> (String, String) + Sync)); 9] = [
+        let requests: [(&str, usize, Request<'_>); 9] = [
             ("a batch of 100", 1, &|| {
                 ("/v2/shipments/track/batch".into(), serde_json::json!({ "tracking_numbers": Vec::from_iter((0..100).map(|_| any())) }).to_string())
             }),

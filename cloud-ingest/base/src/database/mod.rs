@@ -40,6 +40,7 @@ const ANY: &str = "{any}";
 
 pub struct Database(Box<Engine>);
 
+#[expect(clippy::large_enum_variant, reason = "there is one, and it is boxed")]
 enum Engine {
     Sqlite {
         data: DataDir,
