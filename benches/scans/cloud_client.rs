@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use hubline_parcel::{EventType, Fact, StreamId, Timestamp, Verdict};
+use hubline_parcel::{EventType, Fact, StreamId, Verdict};
 use hubline_service::{now, secret};
 use hubline_sync::messages::{ENROL_PATH, Enrol, UP_PATH, Up};
 use hubline_sync::{Batch, JoinToken, RecordWriter, Stamp, Wire};
@@ -107,8 +107,7 @@ impl Hub {
         }
         let stamp = Stamp {
             start,
-            floor: Timestamp::MIN,
-            uncertain: false,
+            ..Stamp::ABSOLUTE
         };
         let batch = Batch {
             hub: Some(self.token.hub.clone()),

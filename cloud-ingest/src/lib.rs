@@ -11,6 +11,7 @@ mod node;
 mod overview;
 mod store;
 mod sync_endpoint;
+mod turns;
 
 pub use config::Config;
 pub use deeds::Deed;

@@ -25,6 +25,7 @@ use hubline_sync::{Batch, MAX_WIRE_BYTES, Wire, WireError};
 use hubline_tracking::replicas;
 
 use crate::node::Node;
+use crate::turns::Turn;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 /// Anyone may post an enrolment, so it gets no more room than it needs.
@@ -46,6 +47,13 @@ enum Refusal {
 
 fn refuse(status: StatusCode, reason: impl ToString) -> Refusal {
     Refusal::Request(status, reason.to_string())
+}
+
+fn too_much() -> Refusal {
+    refuse(
+        StatusCode::TOO_MANY_REQUESTS,
+        "this hub is sending more than its share; it will be taken in turn",
+    )
 }
 
 impl From<anyhow::Error> for Refusal {
@@ -147,7 +155,13 @@ impl SyncEndpoint {
         })
     }
 
-    fn take(&self, caller: &Caller, body: &[u8], trace: Option<&str>) -> Result<Vec<u8>, Refusal> {
+    fn take(
+        &self,
+        caller: &Caller,
+        turn: Turn,
+        body: &[u8],
+        trace: Option<&str>,
+    ) -> Result<Vec<u8>, Refusal> {
         let (hub, mut request, mut answer) = (&caller.hub, Up::unseal(body)?, UpAnswer::default());
         if let Some(report) = request.report.take() {
             self.node.fleet.hear(hub, report);
@@ -184,6 +198,9 @@ impl SyncEndpoint {
                 .append_seconds
                 .observe(started.elapsed().as_secs_f64());
             self.node.metrics.acknowledged_batches.inc();
+            self.node
+                .turns
+                .charge(turn, (batch.last_seq() + 1 - batch.first_seq) as u32);
         }
         answer.confirmed = self.log.confirmed(Some(hub), &streams)?;
         self.trouble.clear();
@@ -261,12 +278,20 @@ async fn up(
     body: Body,
 ) -> Result<Vec<u8>, Refusal> {
     let caller = this.authenticate(&headers).await?;
+    let _seat = this.node.turns.seat(&caller.hub).ok_or_else(too_much)?;
     let body = read_body(body, MAX_WIRE_BYTES).await?;
-    blocking(move || Ok(this.take(&caller, &body, trace.as_deref()))).await?
+    let turn = this
+        .node
+        .turns
+        .wait_for_turn(&caller.hub)
+        .await
+        .ok_or_else(too_much)?;
+    blocking(move || Ok(this.take(&caller, turn, &body, trace.as_deref()))).await?
 }
 
 async fn down(this: Shared, headers: HeaderMap, body: Body) -> Result<Vec<u8>, Refusal> {
-    this.authenticate(&headers).await?;
+    let Caller { hub, .. } = this.authenticate(&headers).await?;
+    let _seat = this.node.turns.seat(&hub).ok_or_else(too_much)?;
     let request = Down::unseal(&read_body(body, MAX_WIRE_BYTES).await?)?;
     let (mut last_change, wait) = (
         this.node.last_change.subscribe(),

@@ -20,5 +20,9 @@ mod words;
 
 pub use config::{Config, PortTls, Scanner};
 pub use daemon::Daemon;
+#[doc(hidden)]
+pub use floor::LocalStep;
+#[doc(hidden)]
+pub use journal::frames as frames_of_log;
 pub use staff::Role;
 pub use uplink::enrol;

@@ -3,10 +3,12 @@
 //! An input is `variant, piece length, step, F5, step...`. A step is a control byte and its data. The control byte's
 //! low three bits pick a form, by which a target gets lengths and checksums right, and the next three pick a pause.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use hubline_drivers::{Answer, Codec, Notice, Now, Transcript};
+use hubline_parcel::label::Labels;
 use hubline_parcel::{Timestamp, Verdict};
 
 /// No UTF-8 text has it.
@@ -20,6 +22,15 @@ static START: LazyLock<Now> = LazyLock::new(|| Now {
     instant: Instant::now(),
     wall: Timestamp::from_micros(1_735_689_600_000_000),
 });
+
+pub static LABELS: LazyLock<Labels> = LazyLock::new(Labels::default);
+
+/// For a parser that takes a path.
+pub fn as_file(bytes: &[u8]) -> PathBuf {
+    let path = std::env::temp_dir().join(format!("hubline-fuzz-{}", std::process::id()));
+    std::fs::write(&path, bytes).expect("the temporary folder has room");
+    path
+}
 
 pub struct Script {
     /// Picks the settings.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hubline_parcel::{EventType, Fact, HoldKind, StreamId, Timestamp};
+use hubline_parcel::{EventType, Fact, HoldKind, StreamId};
 use hubline_sync::messages::Up;
 use hubline_sync::{Batch, RecordWriter, Stamp, Wire};
 
@@ -59,8 +59,7 @@ pub fn batch(hub: &str, stream: u8, facts: &[(EventType, &str)]) -> Batch {
     }
     let stamp = Stamp {
         start: now,
-        floor: Timestamp::MIN,
-        uncertain: false,
+        ..Stamp::ABSOLUTE
     };
     Batch {
         hub: hub.parse().ok(),

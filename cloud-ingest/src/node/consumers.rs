@@ -243,7 +243,9 @@ pub fn measure_lags(node: &Node) -> Result<()> {
                 .map(|waiting| waiting.events)
                 .sum(),
         ));
-        lags.push((Consumer::Projector, log.lag(&offsets)?));
+        let unprojected = log.lag(&offsets)?;
+        node.turns.measured(unprojected);
+        lags.push((Consumer::Projector, unprojected));
         if let Some(kafka) = &node.kafka {
             lags.extend([
                 (Consumer::Feed, kafka.feed_lag(&offsets)?),

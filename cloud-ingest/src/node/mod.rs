@@ -30,6 +30,7 @@ use self::consumers::Switchboard;
 use crate::Store;
 use crate::config::NodeRole;
 use crate::fleet::Fleet;
+use crate::turns::Turns;
 
 const MAX_CONNECTIONS: usize = 10_000;
 /// For requests in hand, and then for workers, which may be waiting for a Kafka that is gone. Nothing is lost by leaving
@@ -46,6 +47,7 @@ pub struct Node {
     kafka: Option<Arc<KafkaLog>>,
     pub metrics: Metrics,
     pub fleet: Fleet,
+    pub turns: Turns,
     /// The number of the store's last change.
     pub last_change: watch::Sender<i64>,
     switchboard: Switchboard,
@@ -154,6 +156,7 @@ pub struct Daemon {
 impl Daemon {
     /// Returns once it is listening. It may not be ready yet.
     pub async fn start(store: Arc<Store>) -> Result<Self> {
+        hubline_service::process::allow_many_files();
         let config = &store.config;
         anyhow::ensure!(
             config.kafka.is_none() || !store.data.join(hubline_log::FORMAT.file_name).exists(),
@@ -203,6 +206,7 @@ impl Daemon {
             kafka,
             metrics,
             fleet,
+            turns: Turns::default(),
             last_change: watch::Sender::new(0),
             switchboard: Switchboard::default(),
             troubles: Mutex::default(),

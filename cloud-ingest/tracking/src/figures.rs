@@ -66,7 +66,13 @@ impl Tally {
                 shipment.details.as_ref(),
                 shipment.owner.as_ref(),
             );
+            let mut last_hub = None;
             for event in shipment.events() {
+                if event.occurred_at <= shipment.state.since
+                    && event.fact.event_type.shows_location()
+                {
+                    last_hub = event.location.as_ref().or(last_hub);
+                }
                 if let Some(dwell) = stay.follow(event) {
                     tally.add_stay(event, details, owner, dwell);
                 }
@@ -81,11 +87,9 @@ impl Tally {
                     due.is_some().into(),
                     due.is_some_and(|due| at <= due).into(),
                 ];
-                tally.add(at, shipment.state.location.as_ref(), details, owner, counts);
+                tally.add(at, last_hub, details, owner, counts);
             }
-            events.retain(|event| {
-                event.occurred_at < shipment.began() || event.fact.event_type == EventType::Void
-            });
+            shipment.keep_earlier(&mut events);
         }
         tally
     }

@@ -30,11 +30,11 @@ pub struct Folded {
 impl Folded {
     pub fn of(mut events: Vec<Event>) -> Option<Self> {
         events.sort_unstable_by_key(|event| (event.occurred_at, event.id));
-        // A void may name an event that is still to come.
-        let has_void = events
-            .iter()
-            .any(|event| event.fact.event_type == EventType::Void);
-        let through = if has_void {
+        // A void may name an event that is still to come, and any event may move one that has leeway.
+        let is_unsettled = |event: &Event| {
+            event.fact.event_type == EventType::Void || event.fact.annex().time_leeway.is_some()
+        };
+        let through = if events.iter().any(is_unsettled) {
             Timestamp::MAX
         } else {
             events.last()?.occurred_at
@@ -89,6 +89,7 @@ impl Folded {
             let kind = event.fact.event_type;
             (kind.is_hub_move() || matches!(kind, Divert | Measure | Pack | Unpack))
                 && !event.fact.test
+                && event.fact.annex().time_leeway.is_none()
         };
         let (Some(first), Some(last)) = (new.first(), new.last()) else {
             return false;

@@ -35,6 +35,7 @@ use hubline_parcel::{EventId, ServiceType};
 pub use import::Imported;
 pub use parcels::expire;
 use parking_lot::Mutex;
+pub use requests::FeedItem;
 
 pub const MIGRATION_1: &str = include_str!("001.sql");
 

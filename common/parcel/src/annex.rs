@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::label::Class;
 use crate::word::words;
 use crate::{
-    Chute, DeviceId, EventId, HubCode, Manifest, Measurement, Outline, Reference, Seal, Timestamp,
-    TrackingNumber,
+    Chute, DeviceId, EventId, HubCode, Leeway, Manifest, Measurement, Outline, Reference, Seal,
+    Timestamp, TrackingNumber,
 };
 
 words! {
@@ -100,6 +100,8 @@ pub struct Annex {
     pub promised_by: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reported: Option<Reported>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_leeway: Option<Leeway>,
 }
 
 impl Annex {

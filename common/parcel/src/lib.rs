@@ -7,6 +7,7 @@ mod details;
 mod event;
 mod event_id;
 pub mod label;
+mod leeway;
 mod lifecycle;
 mod measures;
 mod names;
@@ -25,6 +26,7 @@ pub use container::{
 pub use details::{Details, InvalidVia, Via};
 pub use event::{Event, EventType, Fact, HoldKind, InvalidFact, Verdict};
 pub use event_id::{EventId, StreamId};
+pub use leeway::Leeway;
 pub use lifecycle::{Catch, Flags, REUSE_AFTER_ENDING, SILENCE_LIMIT, State, Status, Step};
 pub use measures::{MAX_SIDE_MM, MAX_WEIGHT_G, Measurement, Measures};
 pub use names::{

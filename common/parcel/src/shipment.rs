@@ -38,6 +38,7 @@ impl Shipment {
         remove_voided(&mut events);
         events.sort_unstable_by_key(|event| (event.occurred_at, event.id));
         events.dedup_by_key(|event| event.id);
+        crate::leeway::place(&mut events);
         events.drain(..start_of_last_shipment(&events));
 
         let mut shipment = Self {
@@ -104,6 +105,15 @@ impl Shipment {
                 self.state.flags.intercept && event.fact.event_type == EventType::Hold
             })
             .map(|hold| hold.fact.owner.as_ref().filter(|_| hold.location.is_none()))
+    }
+
+    /// Leaves, of the events that this was folded from, those of the shipments that had its number before.
+    pub fn keep_earlier(&self, events: &mut Vec<Event>) {
+        let own: HashSet<_> = self.events().map(|event| event.id).collect();
+        events.retain(|event| {
+            (event.occurred_at < self.began() && !own.contains(&event.id))
+                || event.fact.event_type == EventType::Void
+        });
     }
 
     pub fn began(&self) -> Timestamp {
@@ -206,6 +216,39 @@ mod tests {
             (gaps(&shipment), shipment.state.status),
             (0, Status::AtSortingHub)
         );
+    }
+
+    #[test]
+    fn a_visit_whose_time_is_in_doubt_goes_where_it_fits_but_no_further_than_its_leeway() {
+        let hubs_with = |later_days: u32| {
+            let steps = [
+                (0, Create, "A"),
+                (1, Arrive, "B"),
+                (2, Depart, "B"),
+                (3, Arrive, "A"),
+                (4, Depart, "A"),
+                (9, Arrive, "C"),
+            ];
+            let mut events = Vec::from_iter(
+                (1..)
+                    .zip(steps)
+                    .map(|(seq, (day, kind, hub))| event(seq, day, kind, hub)),
+            );
+            let leeway = crate::Leeway {
+                earlier_s: 0,
+                later_s: later_days * 86_400,
+            };
+            events[1..3]
+                .iter_mut()
+                .for_each(|event| event.fact.annex_mut().time_leeway = Some(leeway));
+            String::from_iter(
+                Shipment::fold(events)
+                    .unwrap()
+                    .events()
+                    .map(|event| event.location.as_ref().unwrap().as_str()),
+            )
+        };
+        assert_eq!([0, 4, 30].map(hubs_with), ["ABBAAC", "AAABBC", "AAABBC"]);
     }
 
     #[test]

@@ -93,6 +93,20 @@ pub fn shutdown_on_signal() -> Result<Shutdown> {
     Ok(shutdown)
 }
 
+/// The usual soft limit of 1,024 is less than the connections of 500 hubs.
+pub fn allow_many_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    )
+    .ok();
+}
+
 /// Runs work that waits for a disk, off the async threads.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,

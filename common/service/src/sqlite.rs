@@ -22,6 +22,25 @@ pub struct Newer {
     known: usize,
 }
 
+/// Whether a file could not be read because of what is in it, and not because of a full disk, a lock or the like.
+pub fn is_damage(cause: &anyhow::Error) -> bool {
+    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, Unknown};
+    let code = cause
+        .downcast_ref()
+        .and_then(rusqlite::Error::sqlite_error_code);
+    matches!(code, None | Some(DatabaseCorrupt | NotADatabase | Unknown))
+        && !cause.is::<Newer>()
+        && !cause.is::<std::io::Error>()
+}
+
+/// Only for reading what can be read.
+pub fn open_damaged(path: &std::path::Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    // It makes SQLite read a file that is shorter than its header says.
+    connection.pragma_update(None, "writable_schema", true)?;
+    Ok(connection)
+}
+
 #[derive(Clone, Copy)]
 pub struct Format {
     pub file_name: &'static str,

@@ -1,4 +1,4 @@
-use hubline_parcel::{HubCode, StreamId, Timestamp};
+use hubline_parcel::{HubCode, Leeway, StreamId, Timestamp};
 use prost::Message;
 
 use crate::record::{name, text};
@@ -44,6 +44,10 @@ struct BatchMessage {
     uncertain: bool,
     #[prost(bytes = "vec", tag = "8")]
     records: Vec<u8>,
+    #[prost(uint32, tag = "9")]
+    earlier_s: u32,
+    #[prost(uint32, tag = "10")]
+    later_s: u32,
 }
 
 impl Wire for BatchMessage {}
@@ -62,6 +66,8 @@ impl Batch {
             start_us: self.stamp.start.as_micros(),
             floor_us: self.stamp.floor.as_micros(),
             uncertain: self.stamp.uncertain,
+            earlier_s: self.stamp.leeway.earlier_s,
+            later_s: self.stamp.leeway.later_s,
             records: self.records,
         };
         message.seal()
@@ -103,6 +109,10 @@ impl Batch {
                 start: Timestamp::from_micros(message.start_us),
                 floor: Timestamp::from_micros(message.floor_us),
                 uncertain: message.uncertain,
+                leeway: Leeway {
+                    earlier_s: message.earlier_s,
+                    later_s: message.later_s,
+                },
             },
             records: message.records,
         })

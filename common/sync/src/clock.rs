@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use hubline_parcel::{SILENCE_LIMIT, Timestamp};
+use hubline_parcel::{Leeway, SILENCE_LIMIT, Timestamp};
 
 /// A stamp is kept while the cloud's clock stays this close to it, so that jitter does not write new ones.
 const DRIFT_TOLERANCE: Duration = Duration::from_millis(250);
+/// A wall clock that is this close to the cloud's counts as right.
+const RIGHT_WITHIN: Duration = Duration::from_mins(1);
 const TICK: Duration = Duration::from_micros(1);
 
 /// Gives the corrected time of a stream's events, from one of them up to the next stamp.
@@ -17,6 +19,8 @@ pub struct Stamp {
     pub floor: Timestamp,
     /// The run never reached the cloud, so `start` rests on the hub's wall clock.
     pub uncertain: bool,
+    /// None unless that clock is known to have been wrong.
+    pub leeway: Leeway,
 }
 
 /// The clocks at a run's last event.
@@ -59,6 +63,10 @@ impl Stamp {
         start: Timestamp::MIN,
         floor: Timestamp::MIN,
         uncertain: false,
+        leeway: Leeway {
+            earlier_s: 0,
+            later_s: 0,
+        },
     };
 
     pub fn time(&self, elapsed: Duration) -> Timestamp {
@@ -70,7 +78,7 @@ impl Stamp {
         Self {
             start: measurement.run_start(),
             floor: floor_after(previous),
-            uncertain: false,
+            ..Self::ABSOLUTE
         }
     }
 
@@ -78,39 +86,67 @@ impl Stamp {
     pub fn unchecked(end: RunEnd) -> Self {
         Self {
             start: end.wall - end.elapsed,
-            floor: Timestamp::MIN,
             uncertain: true,
+            ..Self::ABSOLUTE
         }
     }
 
-    /// For a past run that never reached the cloud. It lies after `previous`, and before the run that is measuring
-    /// now, leaving `later_runs` of room for the runs in between.
+    /// For past runs that never reached the cloud, oldest first. They lie after `previous`, and before the run that is
+    /// measuring now.
     pub fn guessed(
-        end: RunEnd,
+        runs: &[RunEnd],
         now: &Measurement,
-        previous: Option<Timestamp>,
-        later_runs: Duration,
-    ) -> Self {
-        let floor = floor_after(previous);
-        let latest = now.run_start() - later_runs - end.elapsed;
-        let plausible = floor.max(latest - SILENCE_LIMIT)..=latest;
-        let by_wall = Self::unchecked(end).start;
-        // A clock that is wrong now was most likely just as wrong then.
-        let by_offset =
-            Timestamp::from_micros(end.wall.as_micros() + now.wall_offset_us()) - end.elapsed;
-        let start = [by_offset, by_wall]
-            .into_iter()
-            .find(|start| plausible.contains(start));
-        let nearest_end = if previous.is_some() && by_wall < floor {
-            floor
-        } else {
-            latest
-        };
-        Self {
-            start: start.unwrap_or(nearest_end),
-            floor,
-            uncertain: true,
+        mut previous: Option<Timestamp>,
+    ) -> Vec<Self> {
+        let is_right_now = now.wall_offset_us().unsigned_abs() < RIGHT_WITHIN.as_micros() as u64;
+        let mut earliest = floor_after(previous).max(now.run_start() - SILENCE_LIMIT);
+        // Backwards first, so that a run whose clock was wrong cannot push a later one whose clock was right.
+        let (mut next_start, mut limits) = (now.run_start(), Vec::new());
+        for end in runs.iter().rev() {
+            let (latest, by_wall) = (next_start - end.elapsed, Self::unchecked(*end).start);
+            let is_trusted = is_right_now
+                && (earliest - RIGHT_WITHIN..=latest + RIGHT_WITHIN).contains(&by_wall);
+            next_start = if is_trusted {
+                by_wall.min(latest)
+            } else {
+                latest
+            };
+            limits.push((next_start, is_trusted));
         }
+        let guess = |(end, (latest, is_trusted)): (&RunEnd, (Timestamp, bool))| {
+            let (floor, by_wall) = (floor_after(previous), Self::unchecked(*end).start);
+            // A clock that is wrong now was most likely just as wrong then.
+            let by_offset =
+                Timestamp::from_micros(end.wall.as_micros() + now.wall_offset_us()) - end.elapsed;
+            let nearest_end = if previous.is_some() && by_wall < floor {
+                floor
+            } else {
+                latest
+            };
+            let fitting = [by_offset, by_wall]
+                .into_iter()
+                .find(|start| (floor.max(earliest)..=latest).contains(start));
+            let start = if is_trusted {
+                latest
+            } else {
+                fitting.unwrap_or(nearest_end)
+            };
+            earliest = if is_trusted { start } else { earliest };
+            let [earlier_s, later_s] =
+                [start.since(earliest), latest.since(start)].map(|span| span.as_secs() as u32);
+            let stamp = Self {
+                start,
+                floor,
+                uncertain: true,
+                leeway: Leeway { earlier_s, later_s },
+            };
+            (previous, earliest) = (Some(stamp.time(end.elapsed)), earliest + end.elapsed);
+            stamp
+        };
+        runs.iter()
+            .zip(limits.into_iter().rev())
+            .map(guess)
+            .collect()
     }
 }
 
@@ -171,18 +207,44 @@ mod tests {
     }
 
     #[test]
+    fn a_run_whose_clock_was_wrong_does_not_move_a_later_one_whose_clock_was_right() {
+        let runs = [noon() + YEAR, noon() - 5 * HOUR].map(|wall| RunEnd {
+            elapsed: HOUR,
+            wall,
+        });
+        let [wrong, right] =
+            Stamp::guessed(&runs, &measurement(noon()), Some(noon() - 10 * HOUR - TICK))[..]
+        else {
+            panic!()
+        };
+        assert_eq!(
+            (wrong.time(HOUR), wrong.leeway),
+            (
+                noon() - 6 * HOUR,
+                Leeway {
+                    earlier_s: 3 * 3600,
+                    later_s: 0
+                }
+            )
+        );
+        assert_eq!(
+            (right.time(HOUR), right.leeway),
+            (noon() - 5 * HOUR, Leeway::default())
+        );
+    }
+
+    #[test]
     fn an_unmeasured_run_lands_between_its_neighbours() {
         let (previous, true_end) = (noon() - 10 * HOUR, noon() - 5 * HOUR);
         let end_of = |wall, wall_now, previous| {
             let stamp = Stamp::guessed(
-                RunEnd {
+                &[RunEnd {
                     elapsed: HOUR,
                     wall,
-                },
+                }],
                 &measurement(wall_now),
                 previous,
-                Duration::ZERO,
-            );
+            )[0];
             assert!(stamp.uncertain);
             stamp.time(HOUR)
         };

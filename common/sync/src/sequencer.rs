@@ -126,7 +126,10 @@ fn accept(
 
 impl Entry {
     /// `hub` is `None` for the cloud's own stream.
-    pub fn into_event(self, id: EventId, hub: Option<HubCode>, stamp: &Stamp) -> Event {
+    pub fn into_event(mut self, id: EventId, hub: Option<HubCode>, stamp: &Stamp) -> Event {
+        if stamp.leeway != Default::default() {
+            self.fact.annex_mut().time_leeway = Some(stamp.leeway);
+        }
         let recorded = stamp.time(self.elapsed);
         let received_at = hub.is_none().then_some(recorded);
         let (location, occurred_at) = match &self.fact.annex().reported {
@@ -204,8 +207,7 @@ pub(crate) mod tests {
         let mut ahead = batch(STREAM, 1..=1, 0);
         ahead.stamp = Stamp {
             start: Timestamp::MAX,
-            floor: Timestamp::MIN,
-            uncertain: false,
+            ..Stamp::ABSOLUTE
         };
         let received = Timestamp::from_micros(7);
         let Some(Outcome::Event(event)) = sequence(&ahead, 0).unwrap().outcomes(received).next()

@@ -75,6 +75,7 @@ advice-link-down = The cloud cannot be reached, and events wait here: { $cause }
 advice-replica-old = New shipments and holds are not coming from the cloud; check the link, or import them.
 advice-disk-failing = { $cause }.
 advice-disk-low = Less than { $limit } MiB are free; make room.
+advice-damaged-file = { $report } Have the disk checked; then delete this folder from the data folder.
 advice-clock-past = This machine's clock shows a year long past; set it, or check NTP.
 advice-clock-behind = This machine's clock is behind the cloud's; set it, or check NTP.
 advice-clock-ahead = This machine's clock is ahead of the cloud's; set it, or check NTP.

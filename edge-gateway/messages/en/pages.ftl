@@ -378,6 +378,7 @@ alert-read_rate = Poor read rate:
 alert-silent_scanner = Silent scanner:
 alert-link_down = Cloud link down
 alert-replica_old = Replica out of date
+alert-damaged_file = A file was damaged
 alert-disk_low = Disk in trouble
 alert-clock_wrong = Clock wrong
 

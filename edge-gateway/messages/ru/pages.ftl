@@ -384,6 +384,7 @@ alert-read_rate = Плохое считывание:
 alert-silent_scanner = Сканер молчит:
 alert-link_down = Нет связи с облаком
 alert-replica_old = Копия данных устарела
+alert-damaged_file = Файл был повреждён
 alert-disk_low = Неполадки с диском
 alert-clock_wrong = Сбиты часы
 

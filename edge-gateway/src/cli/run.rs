@@ -7,6 +7,7 @@ use hubline_service::process::shutdown_on_signal;
 use hubline_service::supervisor;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::daemon::Mended;
 use crate::{Config, Daemon};
 
 pub async fn run(config: Config) -> Result<()> {
@@ -17,7 +18,10 @@ pub async fn run(config: Config) -> Result<()> {
     );
     // After a restart, the watchdog is already running, and a start may take longer than it waits.
     let starting = tokio::spawn(supervisor::keep_watch(async || {}));
-    let daemon = Daemon::start(config, None).await?;
+    let daemon = match Daemon::start(config, None).await {
+        Err(cause) if cause.is::<Mended>() => return start_afresh(),
+        started => started?,
+    };
     starting.abort();
     tracing::info!("{hub} is running; its board is at {}", daemon.board_url);
     supervisor::ready();
@@ -40,7 +44,11 @@ pub async fn run(config: Config) -> Result<()> {
         tracing::info!("stopped");
         return Ok(());
     }
-    // A new image of the process is the one sure way to have no database open.
+    start_afresh()
+}
+
+/// A new image of the process is the one sure way to have no database open.
+fn start_afresh() -> Result<()> {
     let failure = std::process::Command::new(std::env::current_exe()?)
         .args(std::env::args_os().skip(1))
         .exec();

@@ -96,7 +96,7 @@ impl Control {
         tokio::spawn(async move { parts.lock().await.reload().await }).await?
     }
 
-    fn restart(&self) -> Result<()> {
+    pub(super) fn can_restart(&self) -> Result<&Shutdown> {
         let restart = self
             .restart
             .as_ref()
@@ -116,9 +116,11 @@ impl Control {
             self.insight.floor.journal.trouble.current().is_none(),
             "the disk is failing, and a restart would lose events"
         );
-        config.check_files()?;
-        restart.cancel();
-        Ok(())
+        config.check_files().map(|()| restart)
+    }
+
+    pub(super) fn restart(&self) -> Result<()> {
+        self.can_restart().map(Shutdown::cancel)
     }
 
     async fn insides(&self) -> Result<Insides> {

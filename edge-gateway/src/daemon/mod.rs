@@ -2,14 +2,16 @@
 
 pub mod control;
 mod parts;
+mod scrub;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use hubline_service::data_dir::{DaemonLock, DataDir};
+use hubline_service::http::Server;
 use hubline_service::process::{Shutdown, blocking, spawn_thread};
-use hubline_service::sqlite::Format;
+use hubline_service::sqlite::{Format, is_damage};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::Instrument;
@@ -81,22 +83,52 @@ pub const FORMATS: [Format; 7] = [
     journal::FORMAT,
 ];
 
-/// Checks every file before any is opened for writing, so that a folder from a newer version stays as it is.
+/// A start has failed on damaged files, and sound ones are waiting for the next.
+#[derive(Debug, thiserror::Error)]
+#[error("damaged files have been mended; start again")]
+pub struct Mended;
+
+fn refuse_newer(data: &DataDir) -> Result<()> {
+    FORMATS.iter().try_for_each(|format| format.check(data))
+}
+
+/// Checks every file before any is opened for writing, so that a folder from a newer version stays as it is, and so does
+/// a damaged one.
 pub fn open_data_dir(config: &Config) -> Result<DataDir> {
     let data = DataDir::create(&config.data_dir)?;
     journal::release_reserve_if_full(&data);
-    FORMATS.iter().try_for_each(|format| format.check(&data))?;
-    Ok(data)
+    if !data.has_daemon()
+        && !recovery::is_waiting(&data)
+        && let Some((name, what)) = recovery::glance(&data).pop_first()
+        && !data.has_daemon()
+    {
+        bail!(
+            "{}: damaged: {what}; start the gateway, which saves what it can, or restore a backup",
+            data.join(name).display()
+        );
+    }
+    refuse_newer(&data).map(|()| data)
 }
 
-/// For one that will record events. It first completes any restore that is waiting.
-pub fn hold_data_dir(config: &Config) -> Result<(DataDir, DaemonLock)> {
+/// For one that will record events. It first completes any restore that is waiting, and mends damage that is plain.
+fn hold_data_dir(config: &Config) -> Result<(DataDir, DaemonLock)> {
     let data = DataDir::create(&config.data_dir)?;
     let lock = data.lock()?;
     recovery::finish(&data, &lock)?;
     recovery::Stage::clear(&data);
-
-    Ok((open_data_dir(config)?, lock))
+    journal::release_reserve_if_full(&data);
+    let damage = recovery::glance(&data);
+    if !damage.is_empty() {
+        recovery::mend(&data, &recovery::examine(&data, damage)?, false)?;
+        recovery::finish(&data, &lock)?;
+    }
+    for (folder, report) in recovery::kept(&data) {
+        tracing::error!(
+            "{report} What was damaged is kept in {}; delete that when all is well",
+            folder.display()
+        );
+    }
+    refuse_newer(&data).map(|()| (data, lock))
 }
 
 impl Daemon {
@@ -104,9 +136,29 @@ impl Daemon {
     pub async fn start(config: Config, cable: Option<watch::Sender<bool>>) -> Result<Self> {
         let config = Arc::new(config);
         let (data, lock) = hold_data_dir(&config)?;
-        let web = parts::bind_web(&config, &data).await?;
-        let local_api = local_api::Listener::bind(&data).await?;
+        let listeners = (
+            parts::bind_web(&config, &data).await?,
+            local_api::Listener::bind(&data).await?,
+        );
+        let cause = match Self::open(config, data.clone(), lock, listeners, cable).await {
+            Err(cause) if is_damage(&cause) => cause,
+            outcome => return outcome,
+        };
+        let damage = recovery::examine(&data, recovery::Damage::new())?;
+        if damage.is_empty() || scrub::has_just_mended(&data, &damage) {
+            return Err(cause);
+        }
+        recovery::mend(&data, &damage, false)?;
+        Err(Mended.into())
+    }
 
+    async fn open(
+        config: Arc<Config>,
+        data: DataDir,
+        lock: DaemonLock,
+        (web, local_api): (Server, local_api::Listener),
+        cable: Option<watch::Sender<bool>>,
+    ) -> Result<Self> {
         let mut core = Core::start(config.clone(), &data, lock)?;
         let (floor, shutdown) = (core.floor.clone(), core.shutdown.clone());
         let streams = journal::Reader::open(&data)?.streams()?;
@@ -133,12 +185,13 @@ impl Daemon {
         let (board_url, belt_runtime) = (web.url(), belt.runtime.clone());
         let restart = cable.is_none().then(Shutdown::new);
         let pages = web::router(insight.clone(), desk.clone(), &data, cable)?;
-        let parts = Parts::start(belt, insight.clone(), link, data, (web, pages)).await?;
+        let parts = Parts::start(belt, insight.clone(), link, data.clone(), (web, pages)).await?;
         let control = Control {
             parts: Arc::new(parts.into()),
             insight: insight.clone(),
             restart,
         };
+        scrub::start(data, control.clone(), shutdown.clone())?;
         core.threads.push(tally::start(insight.clone(), &shutdown)?);
         let watched = insight.clone();
         core.threads.push(spawn_thread("alerts", move || {

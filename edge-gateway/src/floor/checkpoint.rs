@@ -240,7 +240,8 @@ impl Checkpoint {
         Ok(Self(connection))
     }
 
-    fn reach(&self) -> Result<(Position, [u8; 16])> {
+    /// The last event that it includes, and that one's stream.
+    pub fn reach(&self) -> Result<(Position, [u8; 16])> {
         Ok(self
             .0
             .prepare_cached("SELECT * FROM checkpoint")?

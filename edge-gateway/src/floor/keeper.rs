@@ -82,7 +82,10 @@ impl Keeper {
             let outcome = round();
             match &outcome {
                 Ok(()) => trouble.clear(),
-                Err(cause) => trouble.report(cause),
+                Err(cause) => {
+                    self.floor.journal.suspect(cause);
+                    trouble.report(cause);
+                }
             }
             if let Some(request) = request {
                 request.done.send(outcome).ok();

@@ -26,7 +26,9 @@ CREATE TABLE stamp (
     first INTEGER PRIMARY KEY,
     start_us INTEGER NOT NULL,
     floor_us INTEGER NOT NULL,
-    uncertain INTEGER NOT NULL
+    uncertain INTEGER NOT NULL,
+    earlier_s INTEGER NOT NULL,
+    later_s INTEGER NOT NULL
 );
 
 -- How far a stream was confirmed in each hour of the cloud's clock. Retention counts from here.

@@ -7,10 +7,7 @@ use hubline_service::new_file::BYTES_A_FLUSH;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, Params, params_from_iter};
 
-use super::{FORMAT, Position, StreamRow, Wreck, reader};
-
-/// A stand-in for lost events is read whole, like any chunk.
-const LOST_A_CHUNK: u64 = 10_000;
+use super::{FORMAT, LOST_A_CHUNK, Position, StreamRow, Wreck, reader};
 
 /// Of one handheld: more than it can post while a merge is prepared. The belt waits while they are poured.
 const ANSWERS_IN_A_TAIL: i64 = 2000;
@@ -108,13 +105,13 @@ impl Merger {
                 },
             )?;
             let numbers = (stream.number, number);
-            let stamps = "SELECT first + ((?2 - ?1) << 40), start_us, floor_us, uncertain FROM stamp WHERE first >> 40 = ?1";
+            let stamps = "SELECT first + ((?2 - ?1) << 40), start_us, floor_us, uncertain, earlier_s, later_s FROM stamp WHERE first >> 40 = ?1";
             copy_rows(
                 from,
                 stamps,
                 numbers,
                 &into,
-                "INSERT OR IGNORE INTO stamp VALUES (?1, ?2, ?3, ?4)",
+                "INSERT OR IGNORE INTO stamp VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
             )?;
             let quiet =
                 "SELECT quiet_after + ((?2 - ?1) << 40) FROM journal WHERE quiet_after >> 40 = ?1";

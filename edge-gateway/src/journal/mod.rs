@@ -29,9 +29,11 @@ pub use reader::{Reader, Stream, StreamRow};
 pub use retention::{prune_expired, save_progress};
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
 pub use stamps::Stamps;
-pub use torn_log::read_past_damage;
+pub use torn_log::{frames, has_lost_commits, read_past_damage, replace_first_page};
 pub use wreck::Wreck;
 pub use writer::{Writer, free_bytes, release_reserve_if_full, start};
+#[cfg(test)]
+pub use {retention::prune_confirmed, writer::insert, writer::open_stream};
 
 pub const FORMAT: Format = Format {
     file_name: "journal.db",
@@ -40,6 +42,8 @@ pub const FORMAT: Format = Format {
 
 /// After a start, how long scanners have to reconnect and resend before the restored repeat windows begin to run.
 pub const RESEND_GRACE: Duration = Duration::from_secs(30);
+/// A stand-in for lost events is read whole, like any chunk.
+const LOST_A_CHUNK: u64 = 10_000;
 const SEQ_BITS: u32 = 40;
 
 /// Where an event stands among all of this hub's: its stream's local number, then its seq.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -39,6 +40,8 @@ pub struct Journal {
     pub stream_number: u32,
     /// Set while commits fail.
     pub trouble: Trouble,
+    /// Set by whoever has failed to read any of the databases.
+    pub suspects_damage: AtomicBool,
     pub commit_seconds: Histogram,
     pub(super) queue: Mutex<Queue>,
     pub(super) work_arrived: Condvar,
@@ -92,6 +95,7 @@ impl Journal {
         Self {
             stream_number,
             trouble: Trouble::new("DISK ALARM"),
+            suspects_damage: false.into(),
             commit_seconds: Histogram::new(exponential_buckets(0.000_125, 4.0, 8)),
             queue: Queue {
                 longest_repeat_window,
@@ -102,6 +106,12 @@ impl Journal {
             durable: watch::Sender::new(0),
             started: Instant::now(),
         }
+    }
+
+    /// Has the files checked if this failure to read one may be of damage.
+    pub fn suspect(&self, cause: &anyhow::Error) {
+        self.suspects_damage
+            .fetch_or(hubline_service::sqlite::is_damage(cause), Ordering::Relaxed);
     }
 
     pub fn set_longest_repeat_window(&self, window: Duration) {

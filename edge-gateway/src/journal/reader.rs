@@ -9,11 +9,11 @@ use hubline_service::data_dir::DataDir;
 use hubline_sync::{Entry, Progress, RunEnd, Stamp};
 use rusqlite::{Connection, OptionalExtension, Row};
 
-use super::{Chunk, FORMAT, Position, Stamps};
+use super::{Chunk, FORMAT, LOST_A_CHUNK, Position, Stamps};
 
 const PAGE_BYTES: usize = 1 << 20;
 
-pub struct Reader(Connection);
+pub struct Reader(pub(crate) Connection);
 
 #[derive(Clone, Debug)]
 pub struct Stream {
@@ -87,12 +87,19 @@ pub(super) fn chunk_at(
 }
 
 pub(super) fn chunk(row: &Row<'_>) -> rusqlite::Result<Chunk> {
-    Ok(Chunk {
+    let chunk = Chunk {
         first: row.get(0)?,
         count: row.get(1)?,
         clock: Duration::from_micros(row.get(2)?),
         records: row.get(3)?,
-    })
+    };
+    // A damaged count must not have anybody visit billions of events.
+    let is_possible = (1..=LOST_A_CHUNK.max(chunk.records.len() as u64)).contains(&chunk.count)
+        && chunk.first.seq() > 0;
+    let count = chunk.count.cast_signed();
+    is_possible
+        .then_some(chunk)
+        .ok_or(rusqlite::Error::IntegralValueOutOfRange(1, count))
 }
 
 impl Reader {
@@ -269,8 +276,15 @@ impl Reader {
     /// Reads every event. Returns how many a salvage has found destroyed, and fails at damage that none has seen.
     pub fn count_destroyed(&self) -> Result<u64> {
         let (mut destroyed, mut next) = (0, Position::default());
-        while let chunks @ [.., last] = &self.chunks_from(next, PAGE_BYTES)?[..] {
+        while let chunks @ [_, ..] = &self.chunks_from(next, PAGE_BYTES)?[..] {
             for chunk in chunks {
+                anyhow::ensure!(
+                    chunk.first == next
+                        || (chunk.first > next
+                            && chunk.first.seq() <= self.pruned(chunk.first.stream_number())? + 1),
+                    "events are missing or out of order"
+                );
+                next = chunk.last().next();
                 let own = chunk.count - chunk.sound_events();
                 anyhow::ensure!(
                     own == 0 || chunk.records.is_empty() || chunk.records == chunk.mended(),
@@ -278,7 +292,6 @@ impl Reader {
                 );
                 destroyed += own;
             }
-            next = last.last().next();
         }
         Ok(destroyed)
     }

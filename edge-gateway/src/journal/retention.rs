@@ -56,7 +56,7 @@ pub fn prune_expired(connection: &Connection, now: Timestamp) -> Result<bool> {
 }
 
 /// For a full disk: deletes some of what is confirmed, however lately.
-pub(super) fn prune_confirmed(connection: &mut Connection) -> Result<()> {
+pub fn prune_confirmed(connection: &mut Connection) -> Result<()> {
     let transaction = connection.transaction()?;
     prune(
         &transaction,

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use hubline_parcel::Timestamp;
+use hubline_parcel::{Leeway, Timestamp};
 use hubline_sync::Stamp;
 use rusqlite::Connection;
 
@@ -13,8 +13,7 @@ pub struct Stamps(BTreeMap<Position, Stamp>);
 
 impl Stamps {
     pub(super) fn load(connection: &Connection) -> Result<Self> {
-        let mut select =
-            connection.prepare("SELECT first, start_us, floor_us, uncertain FROM stamp")?;
+        let mut select = connection.prepare("SELECT * FROM stamp")?;
         let rows = select.query_map([], |row| {
             let (start, floor) = (
                 Timestamp::from_micros(row.get(1)?),
@@ -26,6 +25,10 @@ impl Stamps {
                     start,
                     floor,
                     uncertain: row.get(3)?,
+                    leeway: Leeway {
+                        earlier_s: row.get(4)?,
+                        later_s: row.get(5)?,
+                    },
                 },
             ))
         })?;
@@ -33,14 +36,16 @@ impl Stamps {
     }
 
     pub fn save(&self, connection: &Connection) -> Result<()> {
-        let mut insert =
-            connection.prepare_cached("INSERT OR REPLACE INTO stamp VALUES (?1, ?2, ?3, ?4)")?;
+        let mut insert = connection
+            .prepare_cached("INSERT OR REPLACE INTO stamp VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
         for (first, stamp) in &self.0 {
             insert.execute((
                 first,
                 stamp.start.as_micros(),
                 stamp.floor.as_micros(),
                 stamp.uncertain,
+                stamp.leeway.earlier_s,
+                stamp.leeway.later_s,
             ))?;
         }
         Ok(())

@@ -34,12 +34,19 @@ fn checksum(mut sums: [u32; 2], bytes: &[u8], is_big_endian: bool) -> [u32; 2] {
     sums
 }
 
-/// If commits lie behind a bad frame of `log`, makes `mended`: `database` with every good frame written into it. Returns
-/// whether it did. A page whose last frame was bad is then out of date, so read the plain pair of files too.
-pub fn read_past_damage(database: &Path, log: &Path, mended: &Path) -> Result<bool> {
-    let log = std::fs::read(log).unwrap_or_default();
+/// What a log holds, read past any bad frame.
+#[derive(Default)]
+pub struct Frames<'a> {
+    /// Every good one up to the last commit, with its page's index.
+    good: Vec<(u64, &'a [u8])>,
+    /// How many SQLite will read.
+    unbroken: usize,
+    hidden_commits: usize,
+}
+
+pub fn frames(log: &[u8]) -> Frames<'_> {
     let Some((header, frames)) = log.split_at_checked(HEADER_BYTES) else {
-        return Ok(false);
+        return Frames::default();
     };
     let (frames, is_big_endian) = (
         frames.chunks_exact(FRAME_HEADER_BYTES + PAGE_BYTES),
@@ -57,7 +64,7 @@ pub fn read_past_damage(database: &Path, log: &Path, mended: &Path) -> Result<bo
     let salt = has_header.then(|| &header[16..24]).or_else(of_frames);
     let (mut sums, mut good, mut committed) =
         (has_header.then(|| stored_sums(header, 24)), Vec::new(), 0);
-    let (mut is_broken, mut hides_commits) = (!has_header, false);
+    let (mut is_broken, mut unbroken, mut hidden_commits) = (!has_header, 0, 0);
     for frame in frames.clone() {
         let (is_salted, page) = (Some(&frame[8..16]) == salt, &frame[FRAME_HEADER_BYTES..]);
         let adds_up = |sums| {
@@ -69,20 +76,71 @@ pub fn read_past_damage(database: &Path, log: &Path, mended: &Path) -> Result<bo
         };
         if is_salted && word(frame, 0) > 0 && sums.is_none_or(adds_up) {
             good.push((u64::from(word(frame, 0) - 1), page));
+            unbroken += usize::from(!is_broken);
             if word(frame, 4) > 0 {
-                (committed, hides_commits) = (good.len(), is_broken);
+                committed = good.len();
+                hidden_commits += usize::from(is_broken);
             }
         } else {
             is_broken = true;
         }
         sums = is_salted.then(|| stored_sums(frame, 16));
     }
-    if hides_commits {
+    good.truncate(committed);
+    Frames {
+        good,
+        unbroken,
+        hidden_commits,
+    }
+}
+
+/// Whether SQLite would pass over commits whose fsync had returned. It is for before the database is first opened, which
+/// rebuilds the log's index. A power cut tears only the last commit, and the index names a commit only after its fsync.
+pub fn has_lost_commits(database: &Path) -> bool {
+    let [Ok(log), index] =
+        ["db-wal", "db-shm"].map(|ending| std::fs::read(database.with_extension(ending)))
+    else {
+        return false;
+    };
+    let found = frames(&log);
+    // The index has its count of frames at 16, in the machine's byte order, and the log's salt at 32.
+    let indexed = index.ok().filter(|index| {
+        index.len() >= 40 && log.get(16..24).is_none_or(|salt| *salt == index[32..40])
+    });
+    found.hidden_commits > 1
+        || indexed.is_some_and(|index| {
+            u32::from_ne_bytes(word(&index, 16).to_be_bytes()) as usize > found.unbroken
+        })
+}
+
+/// If commits lie behind a bad frame of `log`, makes `mended`: `database` with every good frame written into it. Returns
+/// whether it did. A page whose last frame was bad is then out of date, so read the plain pair of files too.
+pub fn read_past_damage(database: &Path, log: &Path, mended: &Path) -> Result<bool> {
+    let log = std::fs::read(log).unwrap_or_default();
+    let Frames {
+        good,
+        hidden_commits,
+        ..
+    } = frames(&log);
+    if hidden_commits > 0 {
         std::fs::copy(database, mended)?;
         let file = File::options().write(true).open(mended)?;
-        good[..committed]
-            .iter()
+        good.iter()
             .try_for_each(|(index, page)| file.write_all_at(page, index * PAGE_BYTES as u64))?;
+        forget_length(&file)?;
     }
-    Ok(hides_commits)
+    Ok(hidden_commits > 0)
+}
+
+/// With no count of pages in its header, SQLite goes by a file's length.
+fn forget_length(database: &File) -> Result<()> {
+    Ok(database.write_all_at(&[0; 4], 28)?)
+}
+
+/// The first page is the header and the schema, which are the same in every database of one format.
+pub fn replace_first_page(database: &Path, empty: &Path) -> Result<()> {
+    let (mut page, file) = ([0; PAGE_BYTES], File::options().write(true).open(database)?);
+    File::open(empty)?.read_exact_at(&mut page, 0)?;
+    file.write_all_at(&page, 0)?;
+    forget_length(&file)
 }

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use hubline_parcel::{StreamId, Timestamp};
+use hubline_service::sqlite::open_damaged;
 use hubline_sync::Entry;
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension};
 
 use super::{Chunk, Position, StreamRow, reader};
 
@@ -23,9 +24,7 @@ impl Wreck {
     /// Fails if even the list of streams is gone: without it, no event has an identity.
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
-            let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-            // It makes SQLite read a file that is shorter than its header says.
-            connection.pragma_update(None, "writable_schema", true)?;
+            let connection = open_damaged(path)?;
             anyhow::Ok(Self {
                 streams: reader::stream_rows(&connection)?,
                 connection,
@@ -33,7 +32,7 @@ impl Wreck {
         };
         open()
             .ok()
-            .context("the journal's first pages are destroyed, so none of its events can be told")
+            .context("the journal's list of runs is destroyed, so none of its events can be told")
     }
 
     pub fn stream(&self, id: StreamId) -> Option<&StreamRow> {

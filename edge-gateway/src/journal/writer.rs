@@ -64,7 +64,7 @@ impl Writer {
     }
 }
 
-fn open_stream(connection: &mut Connection, stream: StreamId, hub: &HubCode) -> Result<u32> {
+pub fn open_stream(connection: &mut Connection, stream: StreamId, hub: &HubCode) -> Result<u32> {
     let transaction = connection.transaction()?;
     transaction.execute_batch(
         "DELETE FROM stream WHERE pruned = 0
@@ -85,6 +85,21 @@ fn open_stream(connection: &mut Connection, stream: StreamId, hub: &HubCode) -> 
     let number = transaction.query_row(insert, (stream.0, hub.as_str()), |row| row.get(0))?;
     transaction.commit()?;
     Ok(number)
+}
+
+pub fn insert(connection: &Connection, chunks: &[Arc<Chunk>]) -> Result<()> {
+    // A commit whose fsync failed may have reached the disk all the same.
+    let mut insert =
+        connection.prepare_cached("INSERT OR REPLACE INTO chunk VALUES (?1, ?2, ?3, ?4)")?;
+    for chunk in chunks {
+        insert.execute((
+            chunk.first,
+            chunk.count,
+            chunk.clock.as_micros() as u64,
+            &chunk.records,
+        ))?;
+    }
+    Ok(())
 }
 
 pub fn free_bytes(data: &DataDir) -> Option<u64> {
@@ -217,18 +232,7 @@ impl Committer {
         }
         let started = Instant::now();
         let transaction = self.connection.transaction()?;
-        // A commit whose fsync failed may have reached the disk all the same.
-        let mut insert =
-            transaction.prepare_cached("INSERT OR REPLACE INTO chunk VALUES (?1, ?2, ?3, ?4)")?;
-        for chunk in chunks {
-            insert.execute((
-                chunk.first,
-                chunk.count,
-                chunk.clock.as_micros() as u64,
-                &chunk.records,
-            ))?;
-        }
-        drop(insert);
+        insert(&transaction, chunks)?;
         self.riders
             .iter()
             .try_for_each(|rider| (rider.write)(&transaction))?;

@@ -16,12 +16,13 @@ use super::{Archive, CREDENTIALS, swap, verify};
 use crate::Config;
 use crate::daemon::{FORMATS, open_data_dir};
 use crate::floor::yield_to_the_belt;
-use crate::journal::Reader;
+use crate::journal::{Reader, free_bytes};
 use crate::replica::Replica;
 use crate::uplink::ENROLMENT_FILE;
 
 pub const KIND: &str = "backup";
 pub const CONFIG_FILE: &str = "hub.toml";
+const ROOM_FOR_THE_BELT: u64 = 1 << 30;
 const PAGES_A_STEP: i32 = 1024;
 
 pub fn back_up(config: &Config, path: &Path) -> Result<Told> {
@@ -76,11 +77,14 @@ pub fn back_up(config: &Config, path: &Path) -> Result<Told> {
         .filter(|format| data.join(format.file_name).exists())
     {
         let (name, source) = (format.file_name, data.join(format.file_name));
-        let bar = progress::bar(&format!("Copying {name}"), 2 * source.metadata()?.len());
-        // Beside the backup, since the gateway's own disk may be nearly full.
-        let copy = scratch_beside(path, ".copy")?;
+        let bytes = source.metadata()?.len();
+        let bar = progress::bar(&format!("Copying {name}"), 2 * bytes);
+        // The write-ahead log grows for as long as the copying takes, and the backup's disk may stall.
+        let has_room = free_bytes(&data).is_some_and(|free| free > 2 * bytes + ROOM_FOR_THE_BELT);
+        let beside = if has_room { &source } else { path };
+        let copy = scratch_beside(beside, ".copy")?;
         snapshot(&source, copy.path(), &bar)
-            .with_context(|| format!("cannot copy {name} to beside {}", path.display()))?;
+            .with_context(|| format!("cannot copy {name} to beside {}", beside.display()))?;
         archive.add(name, bar.wrap_read(copy.reopen()?))?;
     }
     let (bytes, file) = (archive.finish()?, path.display().to_string());

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use hubline_service::data_dir::DataDir;
 use hubline_service::new_file::Paced;
 use hubline_service::progress::{HumanBytes, ProgressBar};
+use hubline_service::sqlite::{Format, open_damaged};
 
 use super::report::Taken;
 use super::stage::room_for;
@@ -69,7 +70,29 @@ pub fn copy(
     if let Some(shortfall) = shortfall(&into.join(JOURNAL)) {
         taken.note_damage(JOURNAL, &shortfall);
     }
+    if mend_first_page(journal::FORMAT, into)? {
+        taken.note_damage(JOURNAL, "its first page is destroyed");
+    }
     mend_log(into, taken)
+}
+
+/// Returns whether it had to.
+pub fn mend_first_page(format: Format, copies: &DataDir) -> Result<bool> {
+    let path = copies.join(format.file_name);
+    // SQLite would delete the log of a file that is empty.
+    let opens = || {
+        let connection = open_damaged(&path)?;
+        connection
+            .prepare("SELECT * FROM sqlite_schema")?
+            .query_map([], |_| Ok(()))?
+            .collect::<Result<Vec<()>, _>>()
+    };
+    if !path.exists() || (path.metadata()?.len() >= SECTOR_BYTES as u64 && opens().is_ok()) {
+        return Ok(false);
+    }
+    let empty = DataDir::create(&copies.join("empty"))?;
+    format.open(&empty)?;
+    journal::replace_first_page(&path, &empty.join(format.file_name)).map(|()| true)
 }
 
 /// Returns how many sectors could not be read. Those become zeros.

@@ -9,8 +9,10 @@ mod backup;
 mod dead_disk;
 mod export;
 mod journals;
+mod mend;
 mod report;
 mod restore;
+mod rows;
 mod soundness;
 mod stage;
 mod swap;
@@ -18,10 +20,11 @@ mod swap;
 pub use archive::Archive;
 pub use backup::back_up;
 pub use export::{Reach, export};
+pub use mend::{Damage, examine, glance, kept, mend};
 pub use restore::{restore, salvage, salvage_to_file};
 pub use soundness::verify;
 pub use stage::Stage;
-pub use swap::{finish, is_waiting};
+pub use swap::{finish, is_waiting, withdraw};
 
 use crate::uplink::ENROLMENT_FILE;
 

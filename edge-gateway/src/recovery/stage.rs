@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use hubline_parcel::{HubCode, Timestamp};
 use hubline_service::data_dir::{DaemonLock, DataDir, hand_back};
 use hubline_service::progress::{self, HumanBytes, ProgressBar};
-use hubline_service::sqlite::{Format, Newer};
+use hubline_service::sqlite::{Format, is_damage};
 
 use super::journals::{self, Fitting};
 use super::report::Taken;
@@ -23,7 +23,7 @@ pub struct Stage {
     /// A copy of the other gateway's files.
     pub theirs: DataDir,
     pub taken: Taken,
-    ready: DataDir,
+    pub(super) ready: DataDir,
     ours: DataDir,
     _lock: DaemonLock,
 }
@@ -128,7 +128,7 @@ impl Stage {
                 &self.theirs
             },
         ) {
-            Err(cause) if cause.is::<Newer>() => return Err(cause),
+            Err(cause) if !is_damage(&cause) => return Err(cause),
             Err(_) => self.taken.note_damage(
                 &format!("{whose}{}", format.file_name),
                 "parts of it make no sense",

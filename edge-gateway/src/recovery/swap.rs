@@ -16,6 +16,8 @@ const INCOMING: &str = "incoming";
 const ID_FILE: &str = "id";
 /// While it is there, the journal that comes in lacks our latest events, and nothing has been moved.
 const NEEDS_TAIL_FILE: &str = "needs-tail";
+/// It goes with the files that are replaced.
+pub const REPORT_FILE: &str = "report.txt";
 const WITHDRAWN: &str = "withdrawn";
 /// The id of the last restore or salvage that was done.
 const DONE_FILE: &str = "restored";
@@ -107,6 +109,9 @@ fn add_our_tail(data: &DataDir, incoming: &DataDir) -> Result<()> {
 
 fn move_in(data: &DataDir, incoming: &DataDir, id: &str) -> Result<()> {
     let replaced = DataDir::create(&data.join(&folder_of_replaced(id)))?;
+    if incoming.join(REPORT_FILE).exists() {
+        std::fs::rename(incoming.join(REPORT_FILE), replaced.join(REPORT_FILE))?;
+    }
     for name in files().filter(|name| incoming.join(name).exists()) {
         // A write-ahead log belongs to its own database, and would wreck any other.
         for own in [name.into(), format!("{name}-wal"), format!("{name}-shm")] {

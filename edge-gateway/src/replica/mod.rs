@@ -2,6 +2,7 @@
 //! do.
 
 mod documents;
+mod mend;
 mod plans;
 mod write;
 

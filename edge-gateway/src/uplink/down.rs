@@ -85,7 +85,9 @@ impl Downloader {
             {
                 saved_at = Instant::now();
                 let replica = replica.clone();
-                blocking(move || replica.lock().download(&page)).await?;
+                blocking(move || replica.lock().download(&page))
+                    .await
+                    .inspect_err(|cause| self.floor.journal.suspect(cause))?;
                 self.floor.refresh().await?;
             }
             self.link.download_trouble.clear();

@@ -4,6 +4,9 @@ pub mod checkup;
 mod client;
 mod down;
 mod enrolment;
+mod sender;
+#[cfg(test)]
+mod simulation;
 mod times;
 mod up;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hubline_sync::{Measurement, Stamp};
+use hubline_sync::{Measurement, RunEnd, Stamp};
 
 use crate::journal::{Position, Stamps, Stream, Tail};
 
@@ -48,18 +48,28 @@ impl Times {
             .iter()
             .filter_map(|stream| Some((stream.last(), stream.end?)))
             .collect();
-        let mut later_runs: Duration = runs.iter().map(|(_, end)| end.elapsed).sum();
-        let mut previous = None;
-        for (last, end) in runs {
-            later_runs -= end.elapsed;
-            let stamp = self.stamps.at(last).unwrap_or_else(|| {
-                let guess = Stamp::guessed(end, measurement, previous, later_runs);
+        let end_of = |stamps: &Stamps, runs: &[(Position, RunEnd)]| {
+            let (last, end) = runs.last()?;
+            Some(stamps.at(*last)?.time(end.elapsed))
+                .filter(|end| *end < measurement.run_start() + MAX_OVERLAP)
+        };
+        // After a salvage, runs with and without stamps may alternate.
+        let mut done = 0;
+        while done < runs.len() {
+            let has_none = |(last, _): &&(Position, RunEnd)| self.stamps.at(*last).is_none();
+            let ends = Vec::from_iter(
+                runs[done..]
+                    .iter()
+                    .take_while(has_none)
+                    .map(|(_, end)| *end),
+            );
+            let guesses = Stamp::guessed(&ends, measurement, end_of(&self.stamps, &runs[..done]));
+            for ((last, _), guess) in runs[done..].iter().zip(guesses) {
                 self.add(Position::new(last.stream_number(), 1), guess);
-                guess
-            });
-            previous = Some(stamp.time(end.elapsed))
-                .filter(|end| *end < measurement.run_start() + MAX_OVERLAP);
+            }
+            done += ends.len() + 1;
         }
+        let previous = end_of(&self.stamps, &runs);
         self.add(
             Position::new(this_run, 1),
             Stamp::measured(measurement, previous),

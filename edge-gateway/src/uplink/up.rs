@@ -4,20 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use hubline_parcel::{HubCode, Timestamp};
 use hubline_service::Backoff;
 use hubline_service::data_dir::DataDir;
 use hubline_service::process::{Shutdown, Trouble, blocking};
 use hubline_sync::messages::{HubReport, UP_PATH, Up, UpAnswer};
-use hubline_sync::{Batch, Measurement, Progress, Sent};
+use hubline_sync::{Batch, Measurement};
 use parking_lot::Mutex;
 use reqwest::Url;
 
 use super::client::Cloud;
-use super::times::Times;
-use super::{Contact, EXCHANGE_TIMEOUT, Link, enrolment};
-use crate::journal::{self, Journal, Position, Reader};
+use super::sender::Sender;
+use super::{EXCHANGE_TIMEOUT, Link, enrolment};
+use crate::journal::{self, Journal, Reader};
 
 /// How long a batch that is not full waits for more events.
 const BATCH_AGE: Duration = Duration::from_millis(50);
@@ -34,10 +34,8 @@ pub struct Uploader {
     data: DataDir,
     link: Arc<Link>,
     journal: Arc<Journal>,
-    reader: Arc<Mutex<Reader>>,
-    times: Times,
-    /// Each stream's local number and its progress as last saved, in the order of the link's streams.
-    saved: Vec<(u32, Progress)>,
+    /// Reading the journal is done off the async threads.
+    core: Arc<Mutex<(Sender, Reader)>>,
     saved_at: Instant,
     prune_at: Instant,
     report: Reporter,
@@ -57,23 +55,15 @@ impl Uploader {
         report: Reporter,
     ) -> Result<Self> {
         let reader = Reader::open(&data)?;
-        let mut streams = reader.streams()?;
-        let saved = streams
-            .iter()
-            .map(|stream| (stream.number, stream.progress))
-            .collect();
-        streams.retain(|stream| stream.number != journal.stream_number);
-        let times = Times::new(reader.stamps()?, streams);
-        let (reader, now) = (Arc::new(reader.into()), Instant::now());
+        let sender = Sender::new(hub.clone(), link.clone(), &reader, journal.stream_number)?;
+        let (core, now) = (Arc::new((sender, reader).into()), Instant::now());
         Ok(Self {
             hub,
             url,
             data,
             link,
             journal,
-            reader,
-            times,
-            saved,
+            core,
             saved_at: now,
             prune_at: now,
             report,
@@ -101,8 +91,7 @@ impl Uploader {
         // The first exchange carries no events: it measures the clock and learns what the cloud already has.
         self.exchange(&mut cloud, None).await?;
         loop {
-            // Times are durable before they are sent, unless the disk is failing.
-            if !self.times.unsaved.is_empty() {
+            if self.core.lock().0.must_save_first() {
                 self.save().await;
             }
             let batch = self.next_batch().await?;
@@ -153,82 +142,26 @@ impl Uploader {
         }
     }
 
-    async fn next_batch(&mut self) -> Result<Option<Batch>> {
-        // Events that a failing disk will not take are sent from memory.
-        let from_memory = if self.journal.trouble.current().is_some() {
-            self.journal.queued()
-        } else {
-            Vec::new()
-        };
-        let sendable = from_memory
-            .last()
-            .map_or(self.journal.durable_position(), |chunk| chunk.last());
-        loop {
-            let (next, max_bytes) = {
-                let mut uplink = self.link.uplink.lock();
-                uplink.recorded(sendable.seq());
-                (uplink.next_to_send(), uplink.batch_bytes())
-            };
-            let Some(Progress {
-                stream,
-                acknowledged,
-                last_seq,
-                ..
-            }) = next
-            else {
-                return Ok(None);
-            };
-            let (number, _) = *self
-                .saved
-                .iter()
-                .find(|(_, saved)| saved.stream == stream)
-                .context("an unknown stream")?;
-            let first = Position::new(number, acknowledged + 1);
-            let end = self
-                .times
-                .stamps
-                .end_of(first)
-                .min(Position::new(number, last_seq).next());
-            let (reader, from_memory) = (self.reader.clone(), from_memory.clone());
-            let (records, pruned_through) = blocking(move || {
-                let reader = reader.lock();
-                let on_disk = reader.chunks_from(first, max_bytes)?;
-                let chunks = on_disk.iter().chain(from_memory.iter().map(Arc::as_ref));
-                Ok((
-                    journal::unbroken_run(chunks, first, end, max_bytes),
-                    reader.pruned(number)?,
-                ))
-            })
-            .await?;
-            if pruned_through >= first.seq() {
-                self.link.uplink.lock().pruned(stream, pruned_through);
-                continue;
-            }
-            ensure!(
-                !records.is_empty(),
-                "the journal has lost event {} of stream {stream}",
-                first.seq()
-            );
-            let stamp = self
-                .times
-                .stamps
-                .at(first)
-                .with_context(|| format!("stream {stream} has no stamp"))?;
-            return Ok(Some(Batch {
-                hub: Some(self.hub.clone()),
-                stream,
-                first_seq: first.seq(),
-                pruned_through,
-                stamp,
-                records,
-            }));
-        }
+    async fn next_batch(&self) -> Result<Option<Batch>> {
+        let from_memory = self
+            .journal
+            .trouble
+            .current()
+            .map(|_| self.journal.queued())
+            .unwrap_or_default();
+        let (core, durable) = (self.core.clone(), self.journal.durable_position());
+        let reading = blocking(move || {
+            let (sender, reader) = &*core.lock();
+            sender.next_batch(reader, durable, &from_memory)
+        });
+        reading
+            .await
+            .inspect_err(|cause| self.journal.suspect(cause))
     }
 
     /// Returns the cloud's time.
     async fn exchange(&mut self, cloud: &mut Cloud, batch: Option<Batch>) -> Result<Timestamp> {
-        let streams = self.link.uplink.lock().to_ask();
-        let carried = batch.as_ref().map(|batch| (batch.stream, batch.last_seq()));
+        let asked = self.core.lock().0.ask(batch.as_ref());
         let report = (self.report_at <= Instant::now()).then(|| HubReport {
             pins: cloud.pins.iter().map(|pin| pin.to_vec()).collect(),
             ..(self.report)()
@@ -242,7 +175,11 @@ impl Uploader {
         }
         let request = Up {
             report,
-            streams: streams.iter().map(|stream| stream.0.to_vec()).collect(),
+            streams: asked
+                .streams
+                .iter()
+                .map(|stream| stream.0.to_vec())
+                .collect(),
             batch: batch.map(Batch::seal).unwrap_or_default(),
         };
         let sent = self.journal.elapsed();
@@ -259,21 +196,10 @@ impl Uploader {
             wall,
             cloud: Timestamp::from_micros(answer.cloud_time_us),
         };
-        *self.link.contact.lock() = Some(Contact {
-            at: measurement.cloud,
-            wall_offset_us: measurement.wall_offset_us(),
-        });
-        let acknowledged = carried.map(|(stream, last_seq)| Sent {
-            stream,
-            last_seq,
-            took,
-        });
-        self.link.uplink.lock().answered(
-            received,
-            acknowledged,
-            streams.into_iter().zip(answer.confirmed.iter().copied()),
-        );
-        self.times.measured(&measurement, self.journal.tail());
+        self.core
+            .lock()
+            .0
+            .answered(asked, &answer.confirmed, &measurement, self.journal.tail());
         match enrolment::renew(&self.data, &self.hub, cloud, &answer).await {
             Ok(false) => {}
             Ok(true) => {
@@ -288,35 +214,15 @@ impl Uploader {
 
     /// A failure is the journal's to report. What was not saved is tried again next time.
     async fn save(&mut self) {
-        let current = self.link.uplink.lock().streams().to_vec();
-        let cursors = |progress: &Progress| (progress.acknowledged, progress.confirmed);
-        let pairs = self
-            .saved
-            .iter()
-            .zip(&current)
-            .filter(|((_, saved), current)| cursors(saved) != cursors(current));
-        let changed: Vec<_> = pairs
-            .map(|((number, _), current)| (*number, *current))
-            .collect();
-        let Some(contact) = *self.link.contact.lock() else {
+        let Some(unsaved) = self.core.lock().0.unsaved() else {
             return;
         };
-        if changed.is_empty() && self.times.unsaved.is_empty() {
-            return;
-        }
-        let stamps = self.times.unsaved.clone();
-        let saving = self.journal.write(move |connection| {
-            stamps.save(connection)?;
-            changed.iter().try_for_each(|(number, progress)| {
-                journal::save_progress(connection, *number, progress, contact.at)
-            })
-        });
-        if saving.await.is_ok() {
-            self.times.unsaved = Default::default();
-            self.saved
-                .iter_mut()
-                .zip(current)
-                .for_each(|((_, saved), current)| *saved = current);
+        if let Ok(written) = self
+            .journal
+            .write(move |connection| unsaved.write(connection).map(|()| unsaved))
+            .await
+        {
+            self.core.lock().0.saved(&written);
         }
         self.saved_at = Instant::now();
     }
@@ -336,15 +242,11 @@ impl Uploader {
             }
         }
         self.prune_at = Instant::now() + PRUNE_EVERY;
-        let reader = self.reader.clone();
-        for stream in blocking(move || reader.lock().streams())
-            .await
-            .unwrap_or_default()
-        {
-            self.link
-                .uplink
-                .lock()
-                .pruned(stream.progress.stream, stream.progress.pruned);
-        }
+        let core = self.core.clone();
+        let noting = blocking(move || {
+            let (sender, reader) = &*core.lock();
+            sender.note_pruned(reader)
+        });
+        noting.await.ok();
     }
 }

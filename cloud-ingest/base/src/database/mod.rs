@@ -23,6 +23,7 @@ use hubline_service::sqlite::Format;
 use parking_lot::Mutex;
 pub use postgres::Unreachable;
 use rusqlite::TransactionBehavior;
+use tokio::sync::Semaphore;
 pub use value::{Row, Value};
 
 use self::pool::Pool;
@@ -30,7 +31,8 @@ use self::postgres::Session;
 use crate::values;
 
 const WRITER_CACHE_KIB: i64 = 64 * 1024;
-const MAX_IDLE_READERS: usize = 16;
+/// Each has its own files and cache, and hundreds of hubs ask at once.
+const SQLITE_READERS: usize = 16;
 const KEEP_LEAD_EVERY: Duration = Duration::from_secs(1);
 const DELETED_A_TURN: i64 = 2000;
 /// Stands for any number of rows, after `INSERT INTO table`.
@@ -47,6 +49,7 @@ enum Engine {
         format: &'static Format,
         writer: Mutex<rusqlite::Connection>,
         readers: Mutex<Vec<rusqlite::Connection>>,
+        seats: Semaphore,
     },
     Postgres {
         writer: Pool,
@@ -109,6 +112,7 @@ impl Database {
             format,
             writer: writer.into(),
             readers: Mutex::default(),
+            seats: Semaphore::new(SQLITE_READERS),
         })))
     }
 
@@ -138,17 +142,16 @@ impl Database {
                 data,
                 format,
                 readers,
+                seats,
                 ..
             } => {
+                let _seat = pool::take_seat(seats)?;
                 let idle = readers.lock().pop();
                 let mut connection = idle.map_or_else(|| format.open(data), Ok)?;
                 let value = work(&Sql(Link::Sqlite(
                     &*connection.transaction_with_behavior(TransactionBehavior::Deferred)?,
                 )))?;
-                let mut readers = readers.lock();
-                if readers.len() < MAX_IDLE_READERS {
-                    readers.push(connection);
-                }
+                readers.lock().push(connection);
                 Ok(value)
             }
         }

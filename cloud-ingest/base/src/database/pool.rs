@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::postgres::Session;
 use super::{Address, Link, Sql};
@@ -15,6 +15,13 @@ pub struct Pool {
     patience: Duration,
     idle: Mutex<Vec<Session>>,
     seats: Semaphore,
+}
+
+/// In the order of asking.
+pub fn take_seat(seats: &Semaphore) -> Result<SemaphorePermit<'_>> {
+    Ok(futures_executor::block_on(tokio::task::unconstrained(
+        seats.acquire(),
+    ))?)
 }
 
 impl Pool {
@@ -34,7 +41,7 @@ impl Pool {
         then: impl FnOnce(&Session, A) -> Result<T>,
     ) -> Result<T> {
         let asked = std::time::Instant::now();
-        let _seat = futures_executor::block_on(tokio::task::unconstrained(self.seats.acquire()))?;
+        let _seat = take_seat(&self.seats)?;
         // Those ahead each take a bounded time. Without this, the queue behind a frozen server would add them up.
         anyhow::ensure!(
             asked.elapsed() < self.patience,

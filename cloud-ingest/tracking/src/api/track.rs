@@ -37,19 +37,11 @@ pub struct Moment {
 }
 
 /// The shipment that had the number at that time, with its owner of today.
-fn as_of(events: Vec<Event>, at: Timestamp) -> Option<Shipment> {
+fn as_of(mut events: Vec<Event>, at: Timestamp) -> Option<Shipment> {
     let mut whole = Shipment::fold(events.clone())?;
     while whole.began() > at {
-        let began = whole.began();
-        whole = Shipment::fold(
-            events
-                .iter()
-                .filter(|event| {
-                    event.occurred_at < began || event.fact.event_type == EventType::Void
-                })
-                .cloned()
-                .collect(),
-        )?;
+        whole.keep_earlier(&mut events);
+        whole = Shipment::fold(events.clone())?;
     }
     // Details hold for the whole shipment, however late they came, unless it had some by then.
     let mut then = Vec::from_iter(

@@ -10,6 +10,7 @@ use hubline_parcel::{DeviceId, Timestamp};
 use super::{Alert, Finding, Kind};
 use crate::insight::{Insight, LinkState, ScannerStatus, Status};
 use crate::journal::free_bytes;
+use crate::recovery;
 use crate::words::phrase;
 
 pub const KINDS: &[Kind] = &[
@@ -18,6 +19,7 @@ pub const KINDS: &[Kind] = &[
     Kind::LinkDown,
     Kind::ReplicaOld,
     Kind::DiskLow,
+    Kind::DamagedFile,
     Kind::ClockWrong,
 ];
 /// Fewer would make an alert of bad luck.
@@ -171,6 +173,18 @@ impl Equipment {
             .map(|cause| phrase!("advice-disk-failing", cause))
             .or(free_mib.map(|_| phrase!("advice-disk-low", limit = limits.min_free_mib)));
         findings.extend(disk.map(|advice| Finding::new(Kind::DiskLow, "", advice)));
+        findings.extend(
+            recovery::kept(&insight.data)
+                .into_iter()
+                .map(|(folder, report)| {
+                    let name = folder.file_name().unwrap_or_default().display().to_string();
+                    Finding::new(
+                        Kind::DamagedFile,
+                        name,
+                        phrase!("advice-damaged-file", report),
+                    )
+                }),
+        );
         findings.extend(
             clock(&status, limits.clock_off_s).unwrap_or_else(|| standing(Kind::ClockWrong, "")),
         );

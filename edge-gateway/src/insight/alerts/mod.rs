@@ -46,6 +46,7 @@ pub enum Kind {
     LinkDown,
     ReplicaOld,
     DiskLow,
+    DamagedFile,
     ClockWrong,
 }
 
