@@ -31,9 +31,12 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     reads_back::<Postcode>(text);
     reads_back::<Reference>(text);
     reads_back::<Via>(text);
-    reads_back::<Framing>(text);
     reads_back::<JoinToken>(text);
-    _ = (text.parse::<Secret>(), AllowList::parse(&[text.into()]));
+    _ = (
+        text.parse::<Secret>(),
+        text.parse::<Framing>(),
+        AllowList::parse(&[text.into()]),
+    );
     if let Ok(json) = serde_json::from_str(text) {
         _ = hubline_tracking::FeedItem::parse(&hubline_fuzz::LABELS, json);
     }

@@ -117,7 +117,7 @@ fn a_low_disk_a_wrong_clock_a_dead_link_and_an_old_replica_each_open_and_clear()
         "[alerts]\nmin_free_mib = 4000000000\nlink_down_s = 1\nreplica_old_s = 17\n[cloud]",
     );
     let faults = Faults::install(&mut hub);
-    faults.begin("two-years-ahead");
+    faults.shift_clocks(2 * YEAR_S, 0);
     hub.start();
     eventually(["clock_wrong", "disk_low"], || hub.alerts());
     cloud.stop();
@@ -126,7 +126,7 @@ fn a_low_disk_a_wrong_clock_a_dead_link_and_an_old_replica_each_open_and_clear()
         || hub.alerts(),
     );
     hub.stop();
-    faults.end("two-years-ahead");
+    faults.shift_clocks(0, 0);
     hub.edit_config("4000000000", "0");
     hub.start();
     eventually(["clock_wrong", "link_down", "replica_old"], || hub.alerts());

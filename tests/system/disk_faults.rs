@@ -112,7 +112,7 @@ fn a_hub_whose_clock_is_years_ahead_sorts_as_usual_and_its_events_get_true_times
     hub.import("shipments", &manifest(&numbers));
     cloud.stop();
     let faults = Faults::install(&mut hub);
-    faults.begin("two-years-ahead");
+    faults.shift_clocks(2 * YEAR_S, 0);
     let mut moments = vec![hubline_service::now()];
     for belt in [Hub::inbound, Hub::outbound] {
         hub.kill();

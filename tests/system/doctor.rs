@@ -187,14 +187,12 @@ fn a_sound_hub_passes_and_each_step_to_the_cloud_is_told_apart() {
     assert!(hub.outcome(&["doctor"]).0, "an idle port is only a warning");
     hub.stop();
 
-    for (fault, check, words) in [
-        ("no-names", "dns", "name server"),
-        ("two-years-ahead", "clock", "days ahead"),
-    ] {
-        faults.begin(fault);
-        finds(&hub, check, "failed", words);
-        faults.end(fault);
-    }
+    faults.begin("no-names");
+    finds(&hub, "dns", "failed", "name server");
+    faults.end("no-names");
+    faults.shift_clocks(2 * YEAR_S, 0);
+    finds(&hub, "clock", "failed", "days ahead");
+    faults.shift_clocks(0, 0);
     cloud.run(&["hub", "revoke", "A"]);
     finds(&hub, "credentials", "failed", "revoked");
     cloud.stop();

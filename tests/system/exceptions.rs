@@ -125,7 +125,7 @@ fn a_reused_number_shows_only_its_new_history() {
     cloud.stop();
 
     let faults = Faults::install(&mut cloud);
-    faults.begin("two-years-ahead");
+    faults.shift_clocks(2 * YEAR_S, 0);
     cloud.import("shipments", &manifest(&[UPS.into()]));
     cloud.start();
     hub.start();

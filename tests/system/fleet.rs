@@ -12,7 +12,7 @@ fn the_cloud_shows_each_hubs_contact_version_backlog_clock_and_devices(backend: 
         &(ailing.read("config.toml") + &device("dock", "text", "serial = \"<b>tty\"")),
     );
     let faults = Faults::install(&mut ailing);
-    faults.begin("two-years-ahead");
+    faults.shift_clocks(2 * YEAR_S, 0);
     ailing.start();
     cloud.run(&["hub", "add", "C"]);
 

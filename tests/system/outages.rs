@@ -9,7 +9,7 @@ use crate::rig::*;
 #[test]
 #[ignore = "starts Kafka and PostgreSQL; needs kcat"]
 fn with_either_service_down_nothing_is_acknowledged_that_is_not_durable_and_the_node_recovers() {
-    let mut services = Services::start(false);
+    let mut services = Services::start_with(&[]);
     let (mut cloud, numbers) = (Cloud::started(&services.backend()), numbers(300));
     let hub = Hub::online("A", &cloud);
     let is_refused = |scans: &[String]| {
@@ -104,7 +104,7 @@ fn with_either_service_down_nothing_is_acknowledged_that_is_not_durable_and_the_
 #[test]
 #[ignore = "starts Kafka and PostgreSQL; needs --features kafka-tls"]
 fn both_services_are_reached_with_tls_and_passwords_and_a_wrong_one_is_named() {
-    let services = Services::start(true);
+    let services = Services::start_with(&[("HUBLINE_SECURE", "1")]);
     let [brokers, database, ca, password] =
         ["KAFKA", "DATABASE", "CA", "PASSWORD"].map(|name| &services.facts[name]);
     let mut cloud = Cloud::with(

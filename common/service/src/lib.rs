@@ -13,6 +13,7 @@ pub mod secret;
 pub mod sqlite;
 pub mod supervisor;
 pub mod tls;
+mod wal;
 
 use std::time::{Duration, SystemTime};
 

@@ -74,8 +74,11 @@ impl Format {
         );
         self.check(data)?;
         let open = || {
+            if !path.exists() {
+                self.create(data)?;
+            }
             let mut connection = Connection::open(path)?;
-            connection.busy_timeout(BUSY_TIMEOUT)?;
+            crate::wal::keep_short(&mut connection, BUSY_TIMEOUT)?;
             connection.set_transaction_behavior(TransactionBehavior::Immediate);
             connection.set_prepared_statement_cache_capacity(64);
             connection.pragma_update(None, "synchronous", "FULL")?;
@@ -113,6 +116,23 @@ impl Format {
         } else {
             Ok(())
         }
+    }
+
+    /// It comes into being with its first page, so that a file which is empty has been cut short.
+    fn create(&self, data: &DataDir) -> Result<()> {
+        let folder = std::fs::File::open(data.join("."))?;
+        folder.lock()?;
+        let named = |ending| data.join(&format!("{}{ending}", self.file_name));
+        if !named("").exists() {
+            // A log belongs to its own database, and would wreck any other.
+            for left in ["-wal", "-shm", ".new", ".new-journal"] {
+                std::fs::remove_file(named(left)).ok();
+            }
+            Connection::open(named(".new"))?.pragma_update(None, "journal_mode", "WAL")?;
+            std::fs::rename(named(".new"), named(""))?;
+            folder.sync_all()?;
+        }
+        Ok(())
     }
 
     fn version(&self, connection: &Connection) -> Result<usize> {

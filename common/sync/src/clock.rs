@@ -132,8 +132,8 @@ impl Stamp {
                 fitting.unwrap_or(nearest_end)
             };
             earliest = if is_trusted { start } else { earliest };
-            let [earlier_s, later_s] =
-                [start.since(earliest), latest.since(start)].map(|span| span.as_secs() as u32);
+            let [earlier_s, later_s] = [start.since(earliest), latest.since(start)]
+                .map(|span| span.as_secs_f64().ceil() as u32);
             let stamp = Self {
                 start,
                 floor,

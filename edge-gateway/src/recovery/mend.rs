@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 use hubline_service::data_dir::DataDir;
@@ -18,8 +17,6 @@ use crate::staff::{self, photos};
 
 const ID_PREFIX: &str = "damaged-";
 const PAGE_BYTES: u64 = 4096;
-/// A file that another command is making is empty for a moment.
-const MADE_WITHIN: Duration = Duration::from_secs(2);
 
 /// What is wrong with each file.
 pub type Damage = BTreeMap<&'static str, String>;
@@ -29,14 +26,10 @@ pub type Damage = BTreeMap<&'static str, String>;
 pub fn glance(data: &DataDir) -> Damage {
     let look = |format: Format| {
         let path = data.join(format.file_name);
-        let is_emptied = || path.metadata().is_ok_and(|file| file.len() < PAGE_BYTES);
-        if is_emptied() {
-            std::thread::sleep(MADE_WITHIN);
-        }
         let syncs_each_commit = [journal::FORMAT, replica::FORMAT]
             .iter()
             .any(|own| own.file_name == format.file_name);
-        let what = if is_emptied() {
+        let what = if path.metadata().is_ok_and(|file| file.len() < PAGE_BYTES) {
             "it is cut short".into()
         } else if syncs_each_commit && journal::has_lost_commits(&path) {
             "a part of its write-ahead log is destroyed".into()

@@ -325,21 +325,26 @@ pub fn services_script() -> Command {
 }
 
 impl Services {
-    pub fn start(is_secure: bool) -> Self {
+    /// `settings` are variables of `tests/services`.
+    pub fn start_with(settings: &[(&'static str, &str)]) -> Self {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let turn = ONE_AT_A_TIME
             .lock()
             .unwrap_or_else(|poisoned| poisoned.into_inner());
         let in_a_row = || {
-            std::iter::repeat_with(|| [(); 3].map(|()| free_port()))
-                .find(|[first, _, last]| first + 2 == *last)
+            std::iter::repeat_with(|| [(); 9].map(|()| free_port()))
+                .find(|[first, .., last]| first + 8 == *last)
                 .unwrap()[0]
         };
-        let environment = vec![
+        let mut environment = vec![
             ("HUBLINE_KAFKA_PORT", in_a_row().to_string()),
             ("HUBLINE_POSTGRES_PORT", in_a_row().to_string()),
-            ("HUBLINE_SECURE", if is_secure { "1" } else { "" }.into()),
         ];
+        environment.extend(
+            settings
+                .iter()
+                .map(|(name, value)| (*name, value.to_string())),
+        );
         let mut services = Self {
             environment,
             facts: HashMap::new(),

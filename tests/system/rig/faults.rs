@@ -1,3 +1,4 @@
+use std::os::unix::fs::FileExt;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -30,7 +31,23 @@ impl Faults {
             ("LD_PRELOAD", library.display().to_string()),
             ("FAULTS", folder.path().display().to_string()),
         ];
+        std::fs::write(folder.path().join("clock"), [0; 16]).unwrap();
         Self(folder)
+    }
+
+    /// In seconds. A daemon that is running sees it at once.
+    pub fn shift_clocks(&self, wall: i64, monotonic: i64) {
+        let file = std::fs::File::options()
+            .write(true)
+            .open(self.0.path().join("clock"))
+            .unwrap();
+        file.write_all_at(&[wall.to_ne_bytes(), monotonic.to_ne_bytes()].concat(), 0)
+            .unwrap();
+    }
+
+    /// What daemons have recorded that were started after `begin("tape")`.
+    pub fn tape(&self) -> Vec<u8> {
+        std::fs::read(self.0.path().join("tape")).unwrap()
     }
 
     pub fn begin(&self, fault: &str) {

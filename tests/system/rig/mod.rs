@@ -6,6 +6,8 @@ mod belt;
 mod cloud;
 mod faults;
 mod hub;
+mod link;
+mod power;
 mod program;
 mod serial;
 mod sim;
@@ -26,6 +28,8 @@ pub use cloud::{Cloud, answer, as_recorded};
 pub use faults::Faults;
 pub use hub::{Hub, device, scanner};
 use hubline_sim::Label;
+pub use link::Link;
+pub use power::Tape;
 pub use program::{Process, Program};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
@@ -33,6 +37,8 @@ pub use serial::SerialScanner;
 pub use sim::Sim;
 
 pub const UPS: &str = "1Z999AA10123456784";
+
+pub const YEAR_S: i64 = 365 * 86_400;
 
 pub const PATIENCE: Duration = Duration::from_secs(120);
 

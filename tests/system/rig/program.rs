@@ -13,6 +13,8 @@ use super::{eventually, fetch, http, json_lines};
 pub struct Program {
     pub url: String,
     pub environment: Vec<(&'static str, String)>,
+    /// Options of `prlimit`, for the daemon.
+    pub limits: &'static [&'static str],
     side: &'static str,
     daemon: Option<Process>,
     folder: TempDir,
@@ -49,6 +51,7 @@ impl Program {
         let program = Self {
             url,
             environment: Vec::new(),
+            limits: &[],
             side,
             daemon: None,
             folder: tempfile::tempdir().unwrap(),
@@ -75,7 +78,13 @@ impl Program {
 
     /// Runs from another folder, since paths in the configuration are relative to that file.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hubline"));
+        let binary =
+            std::env::var("HUBLINE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_hubline").into());
+        let mut command = Command::new(&binary);
+        if arguments == ["run"] && !self.limits.is_empty() {
+            command = Command::new("prlimit");
+            command.args(self.limits).arg(binary);
+        }
         command
             .arg(self.side)
             .args(arguments)
@@ -186,6 +195,36 @@ impl Program {
         user_and_system
             .map(|ticks| Duration::from_millis(10) * ticks.parse().unwrap())
             .sum()
+    }
+
+    pub fn peak_memory_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!(
+            "/proc/{}/status",
+            self.daemon.as_ref().unwrap().0.id()
+        ))
+        .unwrap();
+        status
+            .split("VmHWM:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+            >> 10
+    }
+
+    /// One number from a file in the data folder.
+    pub fn ask(&self, file: &str, select: &str) -> u64 {
+        let database = rusqlite::Connection::open_with_flags(
+            self.path("data").join(file),
+            rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
+        );
+        database
+            .unwrap()
+            .query_row(select, [], |row| row.get(0))
+            .unwrap()
     }
 
     /// With SIGKILL.

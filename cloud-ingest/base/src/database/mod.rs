@@ -218,7 +218,7 @@ impl Database {
     }
 
     /// For between the transactions of a long command. SQLite keeps no queue of writers in other processes: they try
-    /// again ten times a second, and could find it busy for ever.
+    /// again now and then, and could find it busy for ever.
     pub fn let_others_write(&self) {
         if let Engine::Sqlite { data, .. } = &*self.0
             && data.has_daemon()

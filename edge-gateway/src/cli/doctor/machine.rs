@@ -166,7 +166,14 @@ fn fsync(data: &DataDir, sorters_deadline: Option<Duration>) -> Found {
 }
 
 fn databases(data: &DataDir) -> Found {
+    const REMEDY: &str =
+        "`hubline gateway restore` a backup, or restart the gateway, which saves what it can";
     yield_to_the_belt();
+    if !data.has_daemon()
+        && let Some((name, what)) = recovery::glance(data).pop_first()
+    {
+        bail!("{}: damaged: {what}; {REMEDY}", data.join(name).display());
+    }
     let mut sound = 0;
     for format in FORMATS
         .into_iter()
@@ -174,10 +181,7 @@ fn databases(data: &DataDir) -> Found {
     {
         if let Err(cause) = recovery::verify(format, data) {
             ensure!(!cause.is::<Newer>(), cause);
-            bail!(
-                "{cause:#}; `hubline gateway restore` a backup, or stop the gateway and `hubline gateway salvage {}`",
-                data.path().display()
-            );
+            bail!("{cause:#}; {REMEDY}");
         }
         sound += 1;
     }

@@ -81,6 +81,8 @@ struct Run {
     durable: Position,
     queue: Vec<Arc<Chunk>>,
     is_in_touch: bool,
+    /// A failing disk has let it send times that are not written down.
+    has_sent_unsaved: bool,
     exchange: Option<Exchange>,
     prune_at: Timestamp,
 }
@@ -150,17 +152,14 @@ impl Hub {
             durable: start,
             queue: Vec::new(),
             is_in_touch: false,
+            has_sent_unsaved: false,
             exchange: None,
             prune_at: now,
         });
     }
 
     pub fn crash(&mut self, model: &mut Model) {
-        if self
-            .run
-            .take()
-            .is_some_and(|run| run.sender.must_save_first() && self.disk_fails)
-        {
+        if self.run.take().is_some_and(|run| run.has_sent_unsaved) {
             model.may_be_timed_twice(self.disk.events());
         }
     }
@@ -220,6 +219,7 @@ impl Hub {
         {
             unsaved.write(&self.disk.0.0).unwrap();
             run.sender.saved(&unsaved);
+            run.has_sent_unsaved = false;
         }
     }
 
@@ -246,6 +246,7 @@ impl Hub {
             .then(next)
             .flatten()
             .map(|batch| shortened(batch, rng.usize(1..12)));
+        run.has_sent_unsaved |= batch.is_some() && run.sender.must_save_first() && self.disk_fails;
         let asked = run.sender.ask(batch.as_ref());
         let request = Request {
             streams: asked.streams.clone(),
