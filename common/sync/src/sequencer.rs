@@ -148,7 +148,7 @@ impl Entry {
 }
 
 #[cfg(test)]
-pub(crate) mod tests {
+mod tests {
     use hubline_parcel::{Details, Fact, StreamId};
 
     use super::*;
@@ -165,7 +165,7 @@ pub(crate) mod tests {
         );
     }
 
-    pub(crate) fn batch(stream: StreamId, seqs: RangeInclusive<u64>, pruned_through: u64) -> Batch {
+    fn batch(stream: StreamId, seqs: RangeInclusive<u64>, pruned_through: u64) -> Batch {
         let mut records = Vec::new();
         seqs.clone()
             .for_each(|_| append(Fact::new(EventType::Arrive, Timestamp::MIN), &mut records));

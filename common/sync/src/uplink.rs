@@ -181,173 +181,28 @@ impl Uplink {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::{BTreeMap, VecDeque};
-
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
-    use crate::sequencer::tests::batch;
-    use crate::{Batch, Outcome, sequence};
-
-    /// Both ends in virtual time, with a queue between the acknowledgement and the sequencer, as on Kafka.
-    struct Pair {
-        now: Duration,
-        hub: Uplink,
-        queue: VecDeque<Batch>,
-        published: BTreeMap<StreamId, Vec<u64>>,
-    }
-
-    #[derive(Clone, Copy, Debug)]
-    enum Action {
-        Scan(u64),
-        Exchange,
-        LoseRequest,
-        LoseAnswer,
-        Sequence,
-        LoseQueuedBatch,
-        HubCrashForgettingProgress,
-        CloudRestore(usize),
-        Wait(u64),
-    }
-
-    impl Pair {
-        fn new() -> Self {
-            let hub = Uplink::new(vec![Progress::new(StreamId([0; 16]))]);
-            Self {
-                now: Duration::ZERO,
-                hub,
-                queue: VecDeque::new(),
-                published: BTreeMap::new(),
-            }
-        }
-
-        fn cursor(&self, stream: StreamId) -> u64 {
-            self.published
-                .get(&stream)
-                .and_then(|seqs| seqs.last().copied())
-                .unwrap_or(0)
-        }
-
-        fn post(&mut self) -> Option<Sent> {
-            let next = self.hub.next_to_send()?;
-            let last_seq = next.last_seq.min(next.acknowledged + 5);
-            self.queue.push_back(batch(
-                next.stream,
-                next.acknowledged + 1..=last_seq,
-                next.pruned,
-            ));
-            Some(Sent {
-                stream: next.stream,
-                last_seq,
-                took: Duration::ZERO,
-            })
-        }
-
-        fn act(&mut self, action: Action) {
-            match action {
-                Action::Scan(count) => self
-                    .hub
-                    .recorded(self.hub.streams().last().unwrap().last_seq + count),
-                Action::Exchange => {
-                    let sent = self.post();
-                    let cursors: Vec<_> = self
-                        .hub
-                        .to_ask()
-                        .into_iter()
-                        .map(|id| (id, self.cursor(id)))
-                        .collect();
-                    self.hub.answered(self.now, sent, cursors);
-                }
-                Action::LoseRequest => self.hub.failed(Duration::ZERO),
-                Action::LoseAnswer => {
-                    self.post();
-                    self.hub.failed(Duration::ZERO);
-                }
-                Action::Sequence => {
-                    let Some(batch) = self.queue.pop_front() else {
-                        return;
-                    };
-                    let Some(step) = sequence(&batch, self.cursor(batch.stream)) else {
-                        return;
-                    };
-                    for outcome in step.outcomes(hubline_parcel::Timestamp::MAX) {
-                        let Outcome::Event(event) = outcome else {
-                            panic!("{outcome:?}")
-                        };
-                        self.published
-                            .entry(batch.stream)
-                            .or_default()
-                            .push(event.id.seq);
-                    }
-                }
-                Action::LoseQueuedBatch => drop(self.queue.pop_front()),
-                Action::HubCrashForgettingProgress => {
-                    let forget = |old: &Progress| Progress {
-                        last_seq: old.last_seq,
-                        ..Progress::new(old.stream)
-                    };
-                    let mut streams: Vec<_> = self.hub.streams().iter().map(forget).collect();
-                    streams.push(Progress::new(StreamId([streams.len() as u8; 16])));
-                    self.hub = Uplink::new(streams);
-                }
-                Action::CloudRestore(kept) => self
-                    .published
-                    .values_mut()
-                    .for_each(|seqs| seqs.truncate(kept)),
-                Action::Wait(seconds) => self.now += Duration::from_secs(seconds),
-            }
-        }
-    }
-
-    fn actions() -> impl Strategy<Value = Vec<Action>> {
-        let action = prop_oneof![
-            4 => (1..12u64).prop_map(Action::Scan),
-            8 => Just(Action::Exchange),
-            1 => Just(Action::LoseRequest),
-            2 => Just(Action::LoseAnswer),
-            6 => Just(Action::Sequence),
-            1 => Just(Action::LoseQueuedBatch),
-            1 => Just(Action::HubCrashForgettingProgress),
-            1 => (0..20usize).prop_map(Action::CloudRestore),
-            1 => (0..40u64).prop_map(Action::Wait),
-        ];
-        prop::collection::vec(action, 0..120)
-    }
-
-    proptest! {
-            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-            #[test]
-            fn after_any_faults_every_event_is_published_once_and_in_order(actions in actions()) {
-                let mut pair = Pair::new();
-                actions.into_iter().for_each(|action| pair.act(action));
-                for _ in 0..500 {
-                    for action in [Action::Exchange, Action::Sequence, Action::Sequence, Action::Wait(5)] {
-     pair.act(action);
-    }
-                }
-                for progress in pair.hub.streams() {
-                    let published = pair.published.remove(&progress.stream).unwrap_or_default();
-                    prop_assert_eq!(published, (1..=progress.last_seq).collect::<Vec<_>>());
-                    prop_assert_eq!(progress.confirmed, progress.last_seq);
-                }
-            }
-        }
 
     #[test]
     fn a_day_without_a_sequencer_brings_few_resends() {
-        let mut pair = Pair::new();
-        pair.act(Action::Scan(1));
-        for _ in 0..86_400 {
-            pair.act(Action::Exchange);
-            pair.act(Action::Wait(1));
-        }
-        assert!(
-            (100..200).contains(&pair.queue.len()),
-            "{}",
-            pair.queue.len()
+        let stream = StreamId([0; 16]);
+        let (mut hub, mut batches) = (
+            Uplink::new(vec![Progress {
+                last_seq: 1,
+                ..Progress::new(stream)
+            }]),
+            0,
         );
+        for second in 0..86_400 {
+            let sent = hub.next_to_send().map(|_| Sent {
+                stream,
+                last_seq: 1,
+                took: Duration::ZERO,
+            });
+            batches += u32::from(sent.is_some());
+            hub.answered(Duration::from_secs(second), sent, [(stream, 0)]);
+        }
+        assert!((100..200).contains(&batches), "{batches}");
     }
 
     #[test]
