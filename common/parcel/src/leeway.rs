@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, HubCode, State, Timestamp, Verdict};
+use crate::{Event, EventType, HubCode, State, Step, Timestamp, Verdict};
 
 /// Every place is tried, so the work grows with the square.
 const MAX_EVENTS_PLACED: usize = 100;
@@ -36,14 +36,25 @@ fn illegal_moves(events: &[Event], hub: &HubCode, shift_us: i64) -> usize {
         .iter()
         .rev()
         .find_map(|event| event.fact.details.as_ref()?.origin_hub.as_ref());
-    let (mut shifted, mut state) = (Vec::from_iter(events), State::new(Timestamp::MIN));
-    shifted.sort_unstable_by_key(|event| (time(event, hub, shift_us), event.id));
-    let verdicts = shifted
-        .into_iter()
-        .map(|event| state.apply(event.step(), origin));
-    verdicts
-        .filter(|verdict| matches!(verdict, Verdict::Gap | Verdict::Conflict))
-        .count()
+    // A parcel can truly leave while it is held, most of all from a hub that is offline.
+    let mut moves = Vec::from_iter(
+        events
+            .iter()
+            .filter(|event| event.fact.event_type != EventType::Hold),
+    );
+    moves.sort_unstable_by_key(|event| (time(event, hub, shift_us), event.id));
+    let mut state = State::new(Timestamp::MIN);
+    let is_illegal = |event: &&Event| {
+        let at = time(event, hub, shift_us);
+        if state.is_over_at(at) {
+            state = State::new(at);
+        }
+        matches!(
+            state.apply(Step { at, ..event.step() }, origin),
+            Verdict::Gap | Verdict::Conflict
+        )
+    };
+    moves.into_iter().filter(is_illegal).count()
 }
 
 /// Shifts each hub's events that have leeway, together, by the least that leaves the fewest illegal moves. The events are

@@ -252,6 +252,31 @@ mod tests {
     }
 
     #[test]
+    fn a_departure_is_not_moved_to_before_the_hold_that_it_missed() {
+        let mut events = vec![
+            event(1, 0, Create, "A"),
+            event(2, 1, Arrive, "A"),
+            event(3, 2, Hold, "B"),
+            event(4, 3, Depart, "A"),
+        ];
+        events[2].fact.hold = Some(HoldKind::Customs);
+        events[3].fact.annex_mut().time_leeway = Some(crate::Leeway {
+            earlier_s: 2 * 86_400,
+            later_s: 0,
+        });
+        assert_eq!(
+            Shipment::fold(events)
+                .unwrap()
+                .events()
+                .last()
+                .unwrap()
+                .fact
+                .event_type,
+            Depart
+        );
+    }
+
+    #[test]
     fn a_late_create_supplies_the_origin_and_moves_nothing() {
         let placeholder = Shipment::fold(vec![event(1, 0, Arrive, "A")]).unwrap();
         assert_eq!(

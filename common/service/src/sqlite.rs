@@ -33,6 +33,22 @@ pub fn is_damage(cause: &anyhow::Error) -> bool {
         && !cause.is::<std::io::Error>()
 }
 
+/// For inserting rows from a damaged file: one that makes no sense is passed over.
+pub fn unless_refused(inserted: rusqlite::Result<usize>) -> rusqlite::Result<()> {
+    use rusqlite::ErrorCode::{ConstraintViolation, TypeMismatch};
+    match inserted {
+        Err(cause)
+            if !matches!(
+                cause.sqlite_error_code(),
+                None | Some(ConstraintViolation | TypeMismatch)
+            ) =>
+        {
+            Err(cause)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Only for reading what can be read.
 pub fn open_damaged(path: &std::path::Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;

@@ -112,14 +112,14 @@ impl Control {
             "{} has changed since the gateway read it; reload first",
             config.source.path.display()
         );
-        ensure!(
-            self.insight.floor.journal.trouble.current().is_none(),
-            "the disk is failing, and a restart would lose events"
-        );
         config.check_files().map(|()| restart)
     }
 
     pub(super) fn restart(&self) -> Result<()> {
+        ensure!(
+            self.insight.floor.journal.trouble.current().is_none(),
+            "the disk is failing, and a restart would lose events"
+        );
         self.can_restart().map(Shutdown::cancel)
     }
 

@@ -41,6 +41,7 @@ pub struct Core {
     shutdown: Shutdown,
     threads: Vec<JoinHandle<()>>,
     writer: journal::Writer,
+    data: DataDir,
     _lock: DaemonLock,
 }
 
@@ -54,6 +55,7 @@ impl Core {
             shutdown,
             threads: vec![spawn_thread("keeper", move || keeper.run(&keeping))?],
             writer,
+            data: data.clone(),
             _lock: lock,
         })
     }
@@ -62,11 +64,12 @@ impl Core {
     pub async fn stop(self) -> Result<()> {
         self.shutdown.cancel();
         self.floor.wake_keeper();
-        blocking(|| {
+        blocking(move || {
             let joined = self.threads.into_iter().try_for_each(JoinHandle::join);
-            self.writer
-                .close()
-                .and(joined.map_err(|_| anyhow!("a thread panicked")))
+            let closed = self.writer.close().or_else(|cause| {
+                recovery::carry_over(&self.data, &self.floor.journal.queued()).map_err(|_| cause)
+            });
+            closed.and(joined.map_err(|_| anyhow!("a thread panicked")))
         })
         .await
     }
@@ -117,9 +120,13 @@ fn hold_data_dir(config: &Config) -> Result<(DataDir, DaemonLock)> {
     recovery::finish(&data, &lock)?;
     recovery::Stage::clear(&data);
     journal::release_reserve_if_full(&data);
-    let damage = recovery::glance(&data);
+    let mut damage = recovery::glance(&data);
     if !damage.is_empty() {
-        recovery::mend(&data, &recovery::examine(&data, damage)?, false)?;
+        damage = recovery::examine(&data, damage)?;
+    }
+    damage.extend(recovery::left_to_mend(&data)?);
+    if !damage.is_empty() {
+        recovery::mend(&data, &damage, false)?;
         recovery::finish(&data, &lock)?;
     }
     for (folder, report) in recovery::kept(&data) {
@@ -145,7 +152,7 @@ impl Daemon {
             outcome => return outcome,
         };
         let damage = recovery::examine(&data, recovery::Damage::new())?;
-        if damage.is_empty() || scrub::has_just_mended(&data, &damage) {
+        if damage.is_empty() || scrub::is_mended_too_often(&data, &damage, 5) {
             return Err(cause);
         }
         recovery::mend(&data, &damage, false)?;

@@ -10,6 +10,7 @@ use hubline_service::process::{Shutdown, Trouble, rest, spawn_thread};
 
 use super::control::Control;
 use crate::floor::yield_to_the_belt;
+use crate::journal;
 use crate::recovery::{self, Damage};
 
 const EVERY: Duration = Duration::from_hours(24);
@@ -18,9 +19,9 @@ const AT_MOST_EVERY: Duration = Duration::from_mins(10);
 const NAP: Duration = Duration::from_secs(1);
 
 /// A dying disk must not be filled with copies, nor the belt stopped again and again.
-pub fn has_just_mended(data: &DataDir, damage: &Damage) -> bool {
+pub fn is_mended_too_often(data: &DataDir, damage: &Damage, times_a_day: usize) -> bool {
     let is_recent = |folder: &std::path::Path| {
-        Some(folder.metadata().ok()?.modified().ok()?.elapsed().ok()? < AT_MOST_EVERY)
+        Some(folder.metadata().ok()?.modified().ok()?.elapsed().ok()? < EVERY)
     };
     let is_of_the_same = |(folder, _): &&(std::path::PathBuf, String)| {
         damage.keys().all(|name| folder.join(name).exists())
@@ -30,7 +31,7 @@ pub fn has_just_mended(data: &DataDir, damage: &Damage) -> bool {
         .filter(is_of_the_same)
         .filter(|(folder, _)| is_recent(folder) == Some(true))
         .count()
-        > 1
+        >= times_a_day
 }
 
 fn scrub(data: &DataDir, control: &Control) -> Result<()> {
@@ -40,12 +41,17 @@ fn scrub(data: &DataDir, control: &Control) -> Result<()> {
     };
     let mend = || {
         ensure!(
-            !has_just_mended(data, &damage),
-            "it has just been mended twice; replace the disk"
+            !is_mended_too_often(data, &damage, 2),
+            "it has been mended twice today; replace the disk"
         );
         ensure!(!recovery::is_waiting(data), "a restore is waiting");
-        control.can_restart()?;
+        let restart = control.can_restart()?;
         recovery::mend(data, &damage, true)?;
+        // Events that a damaged journal has not taken go into the one that replaces it.
+        if damage.contains_key(journal::FORMAT.file_name) {
+            restart.cancel();
+            return Ok(());
+        }
         control
             .restart()
             .or_else(|cause| recovery::withdraw(data).and(Err(cause)))

@@ -4,6 +4,7 @@
 use anyhow::Result;
 use hubline_service::data_dir::DataDir;
 use hubline_service::new_file::BYTES_A_FLUSH;
+use hubline_service::sqlite::unless_refused;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, Params, params_from_iter};
 
@@ -43,7 +44,7 @@ fn copy_rows(
             .collect::<Result<Vec<Value>, _>>()
     })?;
     for row in rows.map_while(Result::ok) {
-        insert.execute(params_from_iter(row))?;
+        unless_refused(insert.execute(params_from_iter(row)))?;
     }
     Ok(())
 }
@@ -105,7 +106,9 @@ impl Merger {
                 },
             )?;
             let numbers = (stream.number, number);
-            let stamps = "SELECT first + ((?2 - ?1) << 40), start_us, floor_us, uncertain, earlier_s, later_s FROM stamp WHERE first >> 40 = ?1";
+            let stamps = "SELECT first + ((?2 - ?1) << 40), start_us, floor_us, uncertain, earlier_s, later_s FROM stamp
+                          WHERE first >> 40 = ?1 AND typeof(start_us) || typeof(floor_us) = 'integerinteger' AND uncertain IN (0, 1)
+                          AND earlier_s & 0xffffffff IS earlier_s AND later_s & 0xffffffff IS later_s";
             copy_rows(
                 from,
                 stamps,

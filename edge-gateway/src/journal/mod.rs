@@ -31,9 +31,9 @@ use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
 pub use stamps::Stamps;
 pub use torn_log::{frames, has_lost_commits, read_past_damage, replace_first_page};
 pub use wreck::Wreck;
-pub use writer::{Writer, free_bytes, release_reserve_if_full, start};
+pub use writer::{Writer, free_bytes, insert, release_reserve_if_full, start};
 #[cfg(test)]
-pub use {retention::prune_confirmed, writer::insert, writer::open_stream};
+pub use {retention::prune_confirmed, writer::open_stream};
 
 pub const FORMAT: Format = Format {
     file_name: "journal.db",

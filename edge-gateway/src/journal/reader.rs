@@ -57,13 +57,17 @@ pub struct StreamRow {
 }
 
 /// Oldest first.
-pub(super) fn stream_rows(connection: &Connection) -> Result<Vec<StreamRow>> {
+pub(super) fn stream_rows(connection: &Connection) -> Result<Vec<Result<StreamRow>>> {
     let mut select = connection.prepare_cached(
         "SELECT number, id, hub, acknowledged, confirmed, pruned FROM stream ORDER BY number",
     )?;
     let rows = select.query_and_then([], |row| {
         let (number, id, hub, acknowledged, confirmed, pruned) =
-            <(_, _, String, _, _, _)>::try_from(row)?;
+            <(u32, _, String, _, _, _)>::try_from(row)?;
+        anyhow::ensure!(
+            number < Position::MAX.stream_number(),
+            "a run has an impossible number"
+        );
         Ok(StreamRow {
             number,
             id: StreamId(id),
@@ -73,7 +77,7 @@ pub(super) fn stream_rows(connection: &Connection) -> Result<Vec<StreamRow>> {
             pruned,
         })
     })?;
-    rows.collect()
+    Ok(rows.collect())
 }
 
 pub(super) fn chunk_at(
@@ -110,12 +114,14 @@ impl Reader {
     /// Oldest first.
     pub fn streams(&self) -> Result<Vec<Stream>> {
         let streams = stream_rows(&self.0)?.into_iter().map(|row| {
+            let row = row?;
             let StreamRow { number, pruned, .. } = row;
             let last_chunk = self.chunk_before(Position::new(number + 1, 0))?;
             let last_chunk = last_chunk.filter(|chunk| chunk.first.stream_number() == number);
             let last_seq = last_chunk
                 .as_ref()
                 .map_or(pruned, |chunk| chunk.last().seq());
+            anyhow::ensure!(pruned <= last_seq, "a run is pruned past its end");
             let records: Vec<_> = last_chunk.iter().flat_map(Chunk::records).collect();
             let last_entry = records
                 .iter()

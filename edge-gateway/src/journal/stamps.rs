@@ -59,11 +59,12 @@ impl Stamps {
         self.0.insert(first, stamp);
     }
 
+    /// If damage has taken a stream's first stamp, its next one serves.
     pub fn at(&self, position: Position) -> Option<Stamp> {
-        let of_its_stream = Position::new(position.stream_number(), 0)..=position;
-        self.0
-            .range(of_its_stream)
-            .next_back()
+        let [start, end] = [0, 1].map(|later| Position::new(position.stream_number() + later, 0));
+        let covering = self.0.range(start..=position).next_back();
+        covering
+            .or_else(|| self.0.range(start..end).next())
             .map(|(_, stamp)| *stamp)
     }
 

@@ -97,8 +97,13 @@ pub fn frames(log: &[u8]) -> Frames<'_> {
 /// Whether SQLite would pass over commits whose fsync had returned. It is for before the database is first opened, which
 /// rebuilds the log's index. A power cut tears only the last commit, and the index names a commit only after its fsync.
 pub fn has_lost_commits(database: &Path) -> bool {
-    let [Ok(log), index] =
-        ["db-wal", "db-shm"].map(|ending| std::fs::read(database.with_extension(ending)))
+    // An import may be writing, which can make one reading of the files seem broken.
+    (0..3).all(|_| seems_to_have_lost_commits(database))
+}
+
+fn seems_to_have_lost_commits(database: &Path) -> bool {
+    let [index, Ok(log)] =
+        ["db-shm", "db-wal"].map(|ending| std::fs::read(database.with_extension(ending)))
     else {
         return false;
     };

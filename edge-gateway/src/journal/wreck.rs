@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use hubline_parcel::{StreamId, Timestamp};
-use hubline_service::sqlite::open_damaged;
+use hubline_service::sqlite::{is_damage, open_damaged};
 use hubline_sync::Entry;
 use rusqlite::{Connection, OptionalExtension};
 
@@ -25,14 +25,40 @@ impl Wreck {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             let connection = open_damaged(path)?;
-            anyhow::Ok(Self {
-                streams: reader::stream_rows(&connection)?,
-                connection,
-            })
+            let (rows, mut wreck) = (
+                reader::stream_rows(&connection)?,
+                Self {
+                    connection,
+                    streams: Vec::new(),
+                },
+            );
+            let mut failure = None;
+            for row in rows {
+                match row {
+                    Ok(stream) => wreck.add(stream),
+                    Err(cause) if is_damage(&cause) => failure = Some(cause),
+                    Err(cause) => return Err(cause),
+                }
+            }
+            failure
+                .filter(|_| wreck.streams.is_empty())
+                .map_or(Ok(wreck), Err)
         };
         open()
-            .ok()
-            .context("the journal's list of runs is destroyed, so none of its events can be told")
+            .context("the journal's list of runs cannot be read, so none of its events can be told")
+    }
+
+    /// An event that is there has not been pruned, whatever a damaged row says.
+    fn add(&mut self, mut stream: StreamRow) {
+        let select =
+            "SELECT min(first) FROM chunk WHERE first BETWEEN (?1 << 40) + 1 AND (?1 + 1) << 40";
+        if let Ok(first) = self
+            .connection
+            .query_row(select, [stream.number], |row| row.get::<_, Position>(0))
+        {
+            stream.pruned = stream.pruned.min(first.seq().saturating_sub(1));
+        }
+        self.streams.push(stream);
     }
 
     pub fn stream(&self, id: StreamId) -> Option<&StreamRow> {

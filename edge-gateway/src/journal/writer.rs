@@ -247,6 +247,7 @@ impl Committer {
     }
 
     fn recover_from(&mut self, cause: &anyhow::Error) {
+        self.journal.suspect(cause);
         let remedy = if is_disk_full(cause, &self.data) {
             make_room(&mut self.connection, &self.data);
             "free some space"

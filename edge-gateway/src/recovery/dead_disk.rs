@@ -37,7 +37,7 @@ pub fn find(named: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// A file with a bad sector is left out, but for the journal, of which any part is worth having.
+/// A file with a bad sector is noted as damaged.
 pub fn copy(
     from: &Path,
     names: impl Iterator<Item = &'static str>,
@@ -61,10 +61,6 @@ pub fn copy(
         }
         if bad_sectors > 0 {
             taken.note_damage(name, &format!("{bad_sectors} sectors cannot be read"));
-            with_log(name)
-                .iter()
-                .filter(|_| name != JOURNAL)
-                .for_each(|part| _ = std::fs::remove_file(into.join(part)));
         }
     }
     if let Some(shortfall) = shortfall(&into.join(JOURNAL)) {

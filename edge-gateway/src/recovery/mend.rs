@@ -8,6 +8,7 @@ use hubline_service::data_dir::DataDir;
 use hubline_service::secret;
 use hubline_service::sqlite::{Format, is_damage};
 
+use super::stage::room_for;
 use super::{Stage, dead_disk, rows, swap, verify};
 use crate::daemon::FORMATS;
 use crate::floor::Checkpoint;
@@ -16,6 +17,8 @@ use crate::replica::{self, Replica};
 use crate::staff::{self, photos};
 
 const ID_PREFIX: &str = "damaged-";
+/// Left for the next start.
+const STAFF_IS_DAMAGED_FILE: &str = "staff.damaged";
 const PAGE_BYTES: u64 = 4096;
 
 /// What is wrong with each file.
@@ -44,6 +47,15 @@ pub fn glance(data: &DataDir) -> Damage {
         Some((format.file_name, what))
     };
     FORMATS.into_iter().filter_map(look).collect()
+}
+
+/// What the last run has found, and left for this one.
+pub fn left_to_mend(data: &DataDir) -> Result<Damage> {
+    let what = data.read(STAFF_IS_DAMAGED_FILE)?;
+    std::fs::remove_file(data.join(STAFF_IS_DAMAGED_FILE)).ok();
+    Ok(Damage::from_iter(
+        what.map(|what| (staff::FORMAT.file_name, what)),
+    ))
 }
 
 /// Reads all of each file that is not `known` to be damaged.
@@ -88,10 +100,15 @@ pub fn mend(data: &DataDir, damage: &Damage, is_running: bool) -> Result<()> {
         let Some(what) = damage.get(format.file_name) else {
             continue;
         };
+        // A password that is changed meanwhile must not be undone, and the file is small.
+        if is_running && format.file_name == staff::FORMAT.file_name {
+            data.write(STAFF_IS_DAMAGED_FILE, what)?;
+            continue;
+        }
         let outcome = match save(format, &mut stage, data, is_running) {
             Ok(outcome) => outcome,
-            // The belt is better off as it is, until there is room.
-            Err(cause) if is_running && !is_damage(&cause) => return Err(cause),
+            // The belt is better off as it is.
+            Err(cause) if is_running => return Err(cause),
             Err(cause) => {
                 for ending in ["", "-wal", "-shm"] {
                     std::fs::remove_file(
@@ -112,7 +129,9 @@ pub fn mend(data: &DataDir, damage: &Damage, is_running: bool) -> Result<()> {
         report.join(" "),
         format!("{ID_PREFIX}{}", hex::encode(secret::random::<4>())),
     );
-    stage.ready.write(swap::REPORT_FILE, &report)?;
+    if !report.is_empty() {
+        stage.ready.write(swap::REPORT_FILE, &report)?;
+    }
     swap::hand_over(&stage.ready, data, &id)
 }
 
@@ -130,7 +149,9 @@ fn save(format: Format, stage: &mut Stage, data: &DataDir, is_running: bool) -> 
     {
         return Ok("It is made again from the journal.".into());
     }
-    if !is_running {
+    if is_running {
+        room_for(data.join(format.file_name).metadata()?.len(), data, "")?;
+    } else {
         dead_disk::copy(
             data.path(),
             [format.file_name].into_iter(),

@@ -20,11 +20,11 @@ mod swap;
 pub use archive::Archive;
 pub use backup::back_up;
 pub use export::{Reach, export};
-pub use mend::{Damage, examine, glance, kept, mend};
+pub use mend::{Damage, examine, glance, kept, left_to_mend, mend};
 pub use restore::{restore, salvage, salvage_to_file};
 pub use soundness::verify;
 pub use stage::Stage;
-pub use swap::{finish, is_waiting, withdraw};
+pub use swap::{carry_over, finish, is_waiting, withdraw};
 
 use crate::uplink::ENROLMENT_FILE;
 

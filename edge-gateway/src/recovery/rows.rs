@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hubline_service::data_dir::DataDir;
-use hubline_service::sqlite::{Format, is_damage, open_damaged};
+use hubline_service::sqlite::{Format, is_damage, open_damaged, unless_refused};
 use rusqlite::types::Value;
 use rusqlite::{Connection, params_from_iter};
 
@@ -41,10 +41,9 @@ pub fn copy(format: Format, from: &DataDir, into: &DataDir) -> Result<()> {
                 while let Some(row) = rows.next()? {
                     let values: Result<Vec<Value>, _> =
                         (0..=names.len()).map(|column| row.get(column)).collect();
-                    // A row that makes no sense is refused. A full disk shows at the commit.
-                    values
-                        .and_then(|values| insert.execute(params_from_iter(values)))
-                        .ok();
+                    unless_refused(
+                        values.and_then(|values| insert.execute(params_from_iter(values))),
+                    )?;
                 }
                 anyhow::Ok(())
             };

@@ -20,14 +20,23 @@ pub fn verify(format: Format, data: &DataDir) -> Result<u64> {
                 .active_plan()?
                 .map(|version| replica.plan(version))
                 .transpose()?;
+            replica.cursor()?;
+            replica.parcels()?;
+            replica.current_at()?;
+            replica.plans()?;
             replica.each_newest_first(|_, _| true)?;
         } else if format.file_name == floor::FORMAT.file_name {
             let checkpoint = Checkpoint::open(data)?;
+            checkpoint.position()?;
             checkpoint.stays_in_use()?;
             checkpoint.chutes()?;
             checkpoint.each(|_, _| Ok(true))?;
         } else if format.file_name == journal::FORMAT.file_name {
-            return Reader::open(data)?.count_destroyed();
+            let reader = Reader::open(data)?;
+            reader.streams()?;
+            reader.stamps()?;
+            reader.quiet_after()?;
+            return reader.count_destroyed();
         }
         Ok(0)
     };

@@ -3,13 +3,14 @@
 use std::fs::File;
 use std::io::ErrorKind::NotFound;
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hubline_service::data_dir::{DaemonLock, DataDir};
 
 use super::CREDENTIALS;
 use crate::daemon::FORMATS;
-use crate::journal::{self, Merger, Wreck};
+use crate::journal::{self, Chunk, Merger, Wreck};
 
 /// It comes into being whole.
 const INCOMING: &str = "incoming";
@@ -97,6 +98,21 @@ pub fn finish(data: &DataDir, _lock: &DaemonLock) -> Result<()> {
             data.path().display()
         )
     })
+}
+
+/// Puts events that our journal would not take into the mended one that is waiting, whose runs have the same numbers.
+pub fn carry_over(data: &DataDir, chunks: &[Arc<Chunk>]) -> Result<()> {
+    let has = |name| data.join(INCOMING).join(name).exists();
+    ensure!(
+        has(REPORT_FILE) && has(NEEDS_TAIL_FILE),
+        "no mended journal is waiting"
+    );
+    let incoming = DataDir::create(&data.join(INCOMING))?;
+    add_our_tail(data, &incoming)?;
+    let mut connection = journal::FORMAT.open(&incoming)?;
+    let transaction = connection.transaction()?;
+    journal::insert(&transaction, chunks)?;
+    Ok(transaction.commit()?)
 }
 
 fn add_our_tail(data: &DataDir, incoming: &DataDir) -> Result<()> {

@@ -28,6 +28,7 @@ impl Replica {
         })?;
         self.0.execute(
             "UPDATE replica SET parcels = ?1, cursor = x'', snapshot = (SELECT coalesce(max(snapshot), 0) FROM parcel), swept = 0,
+                 current_us = CAST(current_us AS INTEGER),
                  cloud_plan = (SELECT cloud_plan FROM sort_plan WHERE version = active_plan),
                  active_plan = (SELECT version FROM sort_plan WHERE version = active_plan)",
             [parcels],

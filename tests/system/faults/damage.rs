@@ -18,6 +18,15 @@ fn veteran(cloud: &Cloud) -> (Hub, Vec<String>) {
     hub.import("shipments", &manifest(&numbers));
     hub.run(&["account", "add", "boss", "--role", "supervisor"]);
     hub.start();
+    // As a run that has reached the cloud has.
+    let stamp = format!(
+        "INSERT INTO stamp SELECT (max(number) << 40) + 1, {}, 0, 0, 0, 0 FROM stream",
+        hubline_service::now().as_micros()
+    );
+    rusqlite::Connection::open(hub.path("data/journal.db"))
+        .unwrap()
+        .execute(&stamp, [])
+        .unwrap();
     let mut belt = hub.inbound();
     numbers
         .chunks(10)
@@ -201,6 +210,58 @@ fn a_damaged_replica_keeps_its_plan_and_what_can_be_read_and_the_cloud_sends_the
     cloud.import("shipments", &manifest(&numbers));
     hub.enrol(&cloud);
     eventually(SCANS, || hub.status()["replica"].clone());
+}
+
+#[test]
+fn rows_that_make_no_sense_cost_no_event() {
+    let (mut hub, numbers) = veteran(&Cloud::new(&Backend::EMBEDDED));
+    for (file, statement) in [
+        ("journal.db", "UPDATE stamp SET earlier_s = -1"),
+        ("journal.db", "UPDATE stream SET pruned = 1 << 30"),
+        ("journal.db", "UPDATE journal SET quiet_after = 'x'"),
+        (
+            "journal.db",
+            "INSERT INTO stream (id, hub) VALUES (x'00', 'A'); INSERT INTO chunk VALUES ((last_insert_rowid() << 40) + 1, 1, 0, x'')",
+        ),
+        ("replica.db", "UPDATE replica SET cursor = x'ff'"),
+        (
+            "staff.db",
+            "PRAGMA writable_schema = ON; DELETE FROM sqlite_schema WHERE name = 'activity'",
+        ),
+    ] {
+        let scratch = hub.path("scratch.db");
+        start_with(&mut hub, file, |bytes| {
+            std::fs::write(&scratch, &bytes).unwrap();
+            rusqlite::Connection::open(&scratch)
+                .unwrap()
+                .execute_batch(statement)
+                .unwrap();
+            *bytes = std::fs::read(&scratch).unwrap();
+        });
+        alert_of_damage(&hub);
+        assert!(hub.outbound().scan(&numbers[0]).ends_with(",TO-B"));
+        assert!(
+            hub.events().len() == SCANS + 1 && hub.run(&["account", "list"]).contains("boss"),
+            "{statement}"
+        );
+    }
+}
+
+#[test]
+fn damage_that_makes_commits_fail_is_mended_with_the_scans_that_were_waiting() {
+    let (mut hub, all) = (
+        veteran(&Cloud::new(&Backend::EMBEDDED)).0,
+        numbers(SCANS as u64 + 500),
+    );
+    // The header's list of free pages, which only a commit that needs a page looks at.
+    start_with(&mut hub, "journal.db", |bytes| {
+        bytes[32..40].copy_from_slice(&[0, 1, 0, 0, 0, 0, 0, 1])
+    });
+    hub.inbound().send(all[SCANS..].join("\r\n") + "\r\n");
+    alert_of_damage(&hub);
+    assert!(hub.log().contains("scans are not acknowledged"));
+    assert!(column(&hub.events(), "tracking_number") == all);
+    assert!(hub.outbound().scan(&all[0]).ends_with(",TO-B"));
 }
 
 #[test]

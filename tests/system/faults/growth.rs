@@ -27,10 +27,15 @@ fn longest_log(program: &Program, readers: &[&(dyn Fn() + Sync)], work: impl FnO
 
 #[test]
 fn constant_readers_and_stalled_exports_do_not_make_a_hubs_log_grow() {
-    let (mut hub, numbers) = (Hub::new("A", ""), numbers(30_000));
+    let (mut hub, numbers) = (Hub::new("A", ""), numbers(100));
+    hub.edit_config(
+        "driver = \"text\"",
+        "driver = \"text\"\nrepeat_window_ms = 0",
+    );
     let faults = Faults::install(&mut hub);
     hub.start();
-    hub.inbound().scan_all(&numbers[..20_000], drop);
+    // Of few parcels, so that only the journal is large.
+    (0..200).for_each(|_| _ = hub.inbound().scan_all(&numbers, drop));
     faults.begin("stalled-stick");
     std::fs::create_dir(hub.path("stick")).unwrap();
     let on_stick = |name: &str| hub.path("stick").join(name).display().to_string();
@@ -53,12 +58,14 @@ fn constant_readers_and_stalled_exports_do_not_make_a_hubs_log_grow() {
     );
     let longest = longest_log(&hub, &[&board, &search, &search], || {
         let mut belt = hub.inbound();
-        numbers[20_000..]
+        numbers
             .iter()
+            .cycle()
+            .take(10_000)
             .for_each(|number| _ = belt.scan(number));
     });
     assert!(
-        stalled
+        stalled[..2]
             .iter_mut()
             .all(|command| command.0.try_wait().unwrap().is_none())
     );

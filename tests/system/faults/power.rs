@@ -34,7 +34,7 @@ fn cuts(tape: &Tape<'_>, database: &str, rng: &mut fastrand::Rng) -> Vec<(usize,
 fn a_hub_keeps_every_scan_that_it_has_answered_and_doubles_none_that_is_sent_again() {
     let (mut hub, numbers, mut rng) = (
         Hub::new("A", ""),
-        numbers(1800),
+        numbers(2400),
         fastrand::Rng::with_seed(1),
     );
     hub.edit_config(
@@ -46,7 +46,7 @@ fn a_hub_keeps_every_scan_that_it_has_answered_and_doubles_none_that_is_sent_aga
     hub.start();
     let mut belt = hub.inbound();
     numbers
-        .chunks(3)
+        .chunks(2)
         .for_each(|codes| _ = belt.scan_all(codes, drop));
     hub.stop();
     hub.environment.clear();

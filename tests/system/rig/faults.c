@@ -91,17 +91,19 @@ int fsync(int fd) { return sync_with(REAL(fsync), fd); }
 
 int fdatasync(int fd) { return sync_with(REAL(fdatasync), fd); }
 
-static void wait_for_stick(int fd) {
-  while (is_on("stalled-stick") && is_file(fd, "/stick/")) usleep(1000);
+/* It takes the start of a backup, so that the copy of a large database is under way by then. */
+static void wait_for_stick(int fd, off64_t offset) {
+  const char *name = offset < 512 << 10 ? "/stick/unsent" : "/stick/";
+  while (is_on("stalled-stick") && is_file(fd, name)) usleep(1000);
 }
 
 ssize_t write(int fd, const void *bytes, size_t count) {
-  wait_for_stick(fd);
+  wait_for_stick(fd, 0);
   return REAL(write)(fd, bytes, count);
 }
 
 ssize_t pwrite64(int fd, const void *bytes, size_t count, off64_t offset) {
-  wait_for_stick(fd);
+  wait_for_stick(fd, offset);
   if (is_on("full")) {
     errno = ENOSPC;
     return -1;
