@@ -42,7 +42,7 @@ fn leader_with_open_transaction([all, committed]: &[BaseConsumer; 2], topic: &st
 #[ignore = "starts three Kafka brokers and PostgreSQL; needs kcat"]
 fn a_leader_that_is_killed_in_a_transaction_and_a_sequencer_that_wakes_in_one_double_nothing() {
     let mut services = Services::start_with(&[("HUBLINE_BROKERS", "3")]);
-    let (backend, numbers) = (services.backend(), numbers(20 * A_ROUND as u64));
+    let (backend, numbers) = (services.backend(), numbers(12 * A_ROUND as u64));
     let (topics, mut cloud) = (
         backend.topics(),
         Cloud::with(
@@ -72,8 +72,12 @@ fn a_leader_that_is_killed_in_a_transaction_and_a_sequencer_that_wakes_in_one_do
         sequencer.signal(Signal::STOP);
         (0..).find_map(|step| {
             if step % 50 == 0 {
-                hub.inbound()
-                    .scan_all(rounds.next().expect("it is never caught"), drop);
+                hub.inbound().scan_all(
+                    rounds.next().expect(
+                        "it is never caught with events and their cursor in one transaction",
+                    ),
+                    drop,
+                );
             }
             sequencer.signal(Signal::CONT);
             std::thread::sleep(Duration::from_millis(5));
@@ -81,6 +85,8 @@ fn a_leader_that_is_killed_in_a_transaction_and_a_sequencer_that_wakes_in_one_do
             std::thread::sleep(Duration::from_millis(30));
             leader_with_open_transaction(&consumers, &topic)?;
             std::thread::sleep(2 * A_WHILE);
+            // The events' cursor is in it too.
+            leader_with_open_transaction(&consumers, &topics.named("stream-cursors"))?;
             leader_with_open_transaction(&consumers, &topic)
         })
     };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::meanwhile;
 use crate::rig::*;
 
-/// Each of these tests writes at least twice as much to its log.
+/// Each of these tests writes more than this to its log.
 const LONGEST_LOG_BYTES: u64 = 32 << 20;
 
 /// The largest that any write-ahead log has been during `work`.
