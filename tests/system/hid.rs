@@ -125,9 +125,14 @@ fn a_scanner_is_listed_with_its_table_and_a_wrong_layout_or_permission_is_diagno
     );
     let _scanning = Sim::start(&german, "--rate 1", &[UPS; 300]);
     let listed = || json_lines(&hub.run(&["devices", "--json"]));
-    eventually(true, || column(&listed(), "kind").contains(&"HID keyboard"));
-    assert!(column(&listed(), "path").contains(&"/dev/ttyS0"));
-    let table = listed().pop().unwrap()["configuration"]
+    // The simulator plugs its scanner in anew whenever nobody has answered for a while.
+    let mut devices = Vec::new();
+    eventually(true, || {
+        devices = listed();
+        column(&devices, "kind").contains(&"HID keyboard")
+    });
+    assert!(column(&devices, "path").contains(&"/dev/ttyS0"));
+    let table = devices.pop().unwrap()["configuration"]
         .as_str()
         .unwrap()
         .to_owned();
@@ -139,10 +144,12 @@ fn a_scanner_is_listed_with_its_table_and_a_wrong_layout_or_permission_is_diagno
             "/dev/hidraw0",
             std::os::unix::fs::PermissionsExt::from_mode(mode),
         )
-        .unwrap()
+        .ok()
     };
-    set_mode(0);
-    assert_eq!(diagnosis(&hub).0, "failed no_permission");
+    eventually("failed no_permission", || {
+        set_mode(0);
+        diagnosis(&hub).0
+    });
     set_mode(0o600);
     hub.start();
     eventually("failed wrong_layout", || diagnosis(&hub).0);
