@@ -1,14 +1,16 @@
 //! The one client that drives every server.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::JoinSet;
 
-pub const CONNECTIONS: usize = 8;
-pub const IN_FLIGHT: usize = 64;
+const CONNECTIONS: usize = 8;
+const IN_FLIGHT: usize = 64;
 pub const TOPIC: &str = "scans";
 /// A clean session of MQTT 3.1.1, with no client id.
 const CONNECT: &[u8] = b"\x10\x0c\0\x04MQTT\x04\x02\0\0\0\0";
@@ -88,12 +90,8 @@ async fn converse(port: u16, requests: Arc<Requests>, protocol: Protocol) -> Res
     Ok(())
 }
 
-pub fn count(passes: &[Vec<String>]) -> usize {
-    passes.iter().map(Vec::len).sum()
-}
-
-/// Returns replies a second over all passes.
-pub fn drive(passes: &[Vec<String>], ports: &[u16], protocol: Protocol) -> Result<f64> {
+/// Each pass goes to the next port. Returns the number of replies, and the seconds that they took.
+pub fn drive(passes: &[Vec<String>], ports: &[u16], protocol: Protocol) -> Result<(usize, f64)> {
     let deal = |texts: &[String]| {
         let mut requests = Requests::default();
         for (index, text) in texts.iter().enumerate() {
@@ -123,5 +121,72 @@ pub fn drive(passes: &[Vec<String>], ports: &[u16], protocol: Protocol) -> Resul
             runtime.block_on(async { connections.collect::<JoinSet<_>>().join_all().await });
         outcomes.into_iter().collect::<Result<()>>()?;
     }
-    Ok(count(passes) as f64 / started.elapsed().as_secs_f64())
+    Ok((
+        passes.iter().map(Vec::len).sum(),
+        started.elapsed().as_secs_f64(),
+    ))
+}
+
+/// Sends a text each millisecond, whether or not the last is answered. Returns the 99th percentile of the waits for a
+/// reply, in milliseconds.
+pub fn trickle(texts: &[String], port: u16, protocol: Protocol) -> Result<f64> {
+    let socket = TcpStream::connect(("127.0.0.1", port))?;
+    socket.set_nodelay(true)?;
+    let started = Instant::now();
+    let send = |(index, text): (usize, &String)| {
+        keep_pace(started, index, Some(1000.0));
+        let sent_at = Instant::now();
+        (&socket)
+            .write_all(&protocol.request(index, text))
+            .map(|()| sent_at)
+    };
+    let listen = || {
+        let (mut answered, mut heard, mut buffer) = (Vec::new(), 0, [0; 4096]);
+        while answered.len() < texts.len() {
+            let len = (&socket).read(&mut buffer)?;
+            ensure!(len > 0, "the server hung up");
+            let (units, units_a_reply) = protocol.measure(&buffer[..len]);
+            heard += units;
+            answered.resize(heard / units_a_reply, Instant::now());
+        }
+        Ok(answered)
+    };
+    let (sent, answered) = beside(listen, || {
+        Ok(texts
+            .iter()
+            .enumerate()
+            .map(send)
+            .collect::<Result<Vec<_>, _>>()?)
+    })?;
+    Ok(p99_ms(
+        sent.iter()
+            .zip(answered)
+            .map(|(sent, answered)| answered - *sent)
+            .collect(),
+    ))
+}
+
+/// Does `other` on a thread of its own meanwhile.
+pub fn beside<A, B: Send>(
+    other: impl FnOnce() -> Result<B> + Send,
+    own: impl FnOnce() -> Result<A>,
+) -> Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let other = scope.spawn(other);
+        Ok((own()?, other.join().ok().context("a thread panicked")??))
+    })
+}
+
+/// Waits until it is time for item `index` at `rate` a second, if there is a rate.
+pub fn keep_pace(started: Instant, index: usize, rate: Option<f64>) {
+    if let Some(rate) = rate {
+        std::thread::sleep(
+            Duration::from_secs_f64(index as f64 / rate).saturating_sub(started.elapsed()),
+        );
+    }
+}
+
+pub fn p99_ms(mut waits: Vec<Duration>) -> f64 {
+    waits.sort_unstable();
+    waits[waits.len() * 99 / 100].as_secs_f64() * 1000.0
 }

@@ -10,6 +10,8 @@ use hubline_service::{now, secret};
 use hubline_sync::messages::{ENROL_PATH, Enrol, UP_PATH, Up};
 use hubline_sync::{Batch, JoinToken, RecordWriter, Stamp, Wire};
 
+use crate::client::{keep_pace, p99_ms};
+
 /// One connection that is kept open.
 pub struct Caller {
     socket: BufReader<TcpStream>,
@@ -34,7 +36,7 @@ impl Caller {
             body.len(),
         );
         let head = format!(
-            "{method} {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {secret}\r\nContent-Length: {length}\r\n\r\n"
+            "{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {secret}\r\nContent-Length: {length}\r\n\r\n"
         );
         self.socket
             .get_mut()
@@ -54,9 +56,19 @@ impl Caller {
         );
         Ok(answer)
     }
+
+    /// The values of the series whose names start so.
+    pub fn metric(&mut self, name: &str) -> Result<Vec<f64>> {
+        let page = String::from_utf8(self.ask("/metrics", b"")?)?;
+        let series = page.lines().filter(|line| line.starts_with(name));
+        Ok(series
+            .filter_map(|line| line.rsplit(' ').next()?.parse().ok())
+            .collect())
+    }
 }
 
-pub struct Hub {
+/// Sends batches as a gateway does.
+pub struct Sender {
     port: u16,
     credential: String,
     token: JoinToken,
@@ -64,7 +76,7 @@ pub struct Hub {
     sent: u64,
 }
 
-impl Hub {
+impl Sender {
     pub fn enrol(port: u16, token: &str) -> Result<Self> {
         let (token, credential): (JoinToken, _) = (token.trim().parse()?, secret::generate());
         Caller::connect(port, "")?.ask(
@@ -131,15 +143,6 @@ impl Hub {
     }
 }
 
-/// Waits until it is time for item `index` at `rate` a second, if there is a rate.
-pub fn keep_pace(started: Instant, index: usize, rate: Option<f64>) {
-    if let Some(rate) = rate {
-        std::thread::sleep(
-            Duration::from_secs_f64(index as f64 / rate).saturating_sub(started.elapsed()),
-        );
-    }
-}
-
 /// Asks for `time` on several connections. Returns the rate, and the 99th percentile in milliseconds.
 pub fn hammer(
     (port, key): (u16, &str),
@@ -166,10 +169,9 @@ pub fn hammer(
             .map(|caller| caller.join().ok().context("a caller panicked")?)
             .collect::<Result<Vec<_>>>()
     });
-    let mut waits = waits?.concat();
-    waits.sort_unstable();
+    let waits = waits?.concat();
     Ok((
         waits.len() as f64 / started.elapsed().as_secs_f64(),
-        waits[waits.len() * 99 / 100].as_secs_f64() * 1000.0,
+        p99_ms(waits),
     ))
 }

@@ -2,30 +2,27 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use hubline_sim::Label;
 
-use super::client::{Protocol, drive};
-use super::{Gateway, PARCELS, command, output};
+use crate::client::{Protocol, drive};
+use crate::hub::Hub;
+use crate::process::{Disk, MIB, hubline, timed};
+use crate::traffic::{Traffic, number};
 
 const SCAN_EVERY: Duration = Duration::from_millis(5);
 
 /// Scans until `is_over`. Returns the longest wait for a reply, with any reconnecting.
 fn scan_until(
     port: u16,
-    next: &mut u64,
+    texts: &mut impl Iterator<Item = String>,
     mut is_over: impl FnMut() -> Result<bool>,
 ) -> Result<Duration> {
     let (mut line, mut longest) = (None, Duration::ZERO);
     while !is_over()? {
-        *next += 1;
-        let (code, sent_at) = (
-            Label::new(1, *next % PARCELS).scanned + "\r\n",
-            Instant::now(),
-        );
+        let (code, sent_at) = (texts.next().unwrap_or_default() + "\r\n", Instant::now());
         let mut ask = || {
             let mut socket = line.take().map_or_else(
                 || TcpStream::connect(("127.0.0.1", port)).map(BufReader::new),
@@ -49,12 +46,16 @@ fn scan_until(
     Ok(longest)
 }
 
-pub fn time(passes: &[Vec<String>], gateway: &Gateway) -> Result<()> {
-    drive(passes, &gateway.ports, Protocol::Text)?;
-    let (folder, number, mut next) = (&gateway.folder, Label::new(1, 7).tracking_number, 0);
-    // It waits for the checkpoint to catch up, which may take it more than one try.
-    output(&mut command(folder, &["parcel", &number]))
-        .or_else(|_| output(&mut command(folder, &["parcel", &number])))?;
+pub fn time(traffic: &Traffic) -> Result<()> {
+    let hub = Hub::stocked(traffic, Protocol::Text)?;
+    let _gateway = hub.start(Disk::AsItIs)?;
+    drive(&traffic.passes, &hub.ports, Protocol::Text)?;
+    hub.settle()?;
+    let (folder, number, mut texts) = (
+        &hub.folder,
+        number(7),
+        traffic.passes[0].iter().cloned().cycle(),
+    );
     std::fs::write(folder.path().join("cloud.toml"), "")?;
     std::fs::write(
         folder.path().join("spare.toml"),
@@ -80,16 +81,13 @@ pub fn time(passes: &[Vec<String>], gateway: &Gateway) -> Result<()> {
         "cloud import events unsent",
         "cloud import events unsent",
     ] {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hubline"));
         let (started, mut running) = (
             Instant::now(),
-            command
-                .current_dir(folder)
-                .args(words.split(' '))
+            hubline(folder.path(), words)
                 .stdout(Stdio::null())
                 .spawn()?,
         );
-        let longest = scan_until(gateway.ports[0], &mut next, || {
+        let longest = scan_until(hub.ports[0], &mut texts, || {
             Ok(running.try_wait()?.is_some())
         })?;
         ensure!(running.wait()?.success(), "{words} failed");
@@ -102,6 +100,30 @@ pub fn time(passes: &[Vec<String>], gateway: &Gateway) -> Result<()> {
         println!(
             "  {name}: {} MB",
             folder.path().join(name).metadata()?.len() / 1_000_000
+        );
+    }
+    Ok(())
+}
+
+/// A start on a file that has lost its last hundredth.
+pub fn time_mending(traffic: &Traffic) -> Result<()> {
+    let hub = Hub::stocked(traffic, Protocol::Text)?;
+    let gateway = hub.start(Disk::AsItIs)?;
+    drive(&traffic.passes[..1], &hub.ports, Protocol::Text)?;
+    hub.settle()?;
+    drop(gateway);
+    for name in ["replica.db", "journal.db"] {
+        rusqlite::Connection::open(hub.file(name))?
+            .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+        let file = std::fs::File::options().write(true).open(hub.file(name))?;
+        let bytes = file.metadata()?.len();
+        file.set_len(bytes - bytes / 100)?;
+        let seconds = timed(|| hub.launch(Disk::AsItIs))?;
+        println!(
+            "  {name}, of {:.0} MiB: {seconds:.1} s; left are {} parcels and {} events",
+            bytes as f64 / MIB,
+            hub.status("replica")?,
+            hub.status("backlog")?
         );
     }
     Ok(())

@@ -1,25 +1,25 @@
-//! Each page, over a journal of more than ten million events.
+//! Each page, over a journal of more than ten events for each parcel.
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use hubline_sim::Label;
+use anyhow::{Context, Result};
 use reqwest::blocking::{Client, RequestBuilder};
 
-use super::client::{Protocol, drive};
-use super::{Gateway, PARCELS, backlog, command, output};
+use crate::client::{Protocol, drive};
+use crate::hub::Hub;
+use crate::process::{Disk, timed, wait_until};
+use crate::traffic::{Traffic, number};
 
-const EVENTS: usize = 10_000_000;
+const LOADS: usize = 3;
 const TRIES: u64 = 9;
 const IN_THE_TRAILER: u64 = 3000;
-const CATCH_UP_WITHIN: Duration = Duration::from_mins(15);
 
 /// What is asked for the nth time. No two tries look at one parcel.
 type Path = fn(u64) -> String;
 
 const PAGES: [(&str, Path); 13] = [
     ("board", |_| "/".into()),
-    ("parcel", |nth| format!("/parcels/{}", number(nth * 7919))),
+    ("parcel", |nth| format!("/parcels/{}", number(nth * 1009))),
     ("search by four digits", |nth| {
         format!("/search?q={}", 1000 + nth * 371)
     }),
@@ -35,10 +35,6 @@ const PAGES: [(&str, Path); 13] = [
     ("shift report as CSV", |_| "/report.csv".into()),
 ];
 
-fn number(index: u64) -> String {
-    Label::new(1, index % PARCELS).tracking_number
-}
-
 struct Browser {
     client: Client,
     url: String,
@@ -46,18 +42,15 @@ struct Browser {
 }
 
 impl Browser {
-    fn sign_in(gateway: &Gateway) -> Result<Self> {
-        let password = output(&mut command(
-            &gateway.folder,
-            &["account", "add", "bench", "--role", "supervisor"],
-        ))?;
+    fn sign_in(hub: &Hub) -> Result<Self> {
+        let password = hub.order("account add bench --role supervisor")?;
         let client = Client::builder()
             .tls_backend_preconfigured(hubline_service::tls::pinned_client(None)?)
             .no_proxy()
             .build()?;
         let mut browser = Self {
             client,
-            url: format!("http://127.0.0.1:{}", gateway.web),
+            url: format!("http://127.0.0.1:{}", hub.web),
             cookies: "hubline-csrf=1".into(),
         };
         let answer = browser
@@ -92,7 +85,7 @@ impl Browser {
     }
 
     fn scan(&self, nth: u64) -> RequestBuilder {
-        let scan = serde_json::json!({ "id": format!("{:032x}", fastrand::u128(..)), "job": "sort", "code": number(nth * 104_729), "waited_ms": 0 });
+        let scan = serde_json::json!({ "id": format!("{:032x}", fastrand::u128(..)), "job": "sort", "code": number(nth * 499), "waited_ms": 0 });
         self.post("/station/scan", "application/json", scan.to_string())
     }
 
@@ -126,33 +119,24 @@ fn report(name: &str, request: impl Fn(u64) -> RequestBuilder, pause: Duration) 
     Ok(())
 }
 
-pub fn time(passes: &[Vec<String>], gateway: &Gateway) -> Result<()> {
-    let (browser, order) = (Browser::sign_in(gateway)?, |words: &str| {
-        output(&mut command(
-            &gateway.folder,
-            &Vec::from_iter(words.split(' ')),
-        ))
-    });
-    while backlog(&gateway.folder)? < EVENTS {
-        drive(passes, &gateway.ports, Protocol::Text)?;
+pub fn time(traffic: &Traffic) -> Result<()> {
+    let hub = Hub::stocked(traffic, Protocol::Text)?;
+    let _gateway = hub.start(Disk::AsItIs)?;
+    let (browser, order) = (Browser::sign_in(&hub)?, |words: &str| hub.order(words));
+    for _ in 0..LOADS {
+        drive(&traffic.passes, &hub.ports, Protocol::Text)?;
     }
-    let loaded_at = Instant::now();
-    println!("pages: {} events, just written", backlog(&gateway.folder)?);
+    println!("  {} events, just written", hub.backlog()?);
     for (name, path) in &PAGES[..2] {
         report(name, |nth| browser.get(&path(nth)), Duration::ZERO)?;
     }
     report("station scan", |nth| browser.scan(nth), Duration::ZERO)?;
-    while browser.is_catching_up()? {
-        ensure!(
-            loaded_at.elapsed() < CATCH_UP_WITHIN,
-            "the gateway does not catch up"
-        );
-        std::thread::sleep(Duration::from_secs(1));
-    }
-    println!(
-        "pages: caught up after {:.0} s",
-        loaded_at.elapsed().as_secs_f64()
-    );
+    let catching_up = || {
+        wait_until("it has caught up", Duration::from_secs(1), || {
+            Ok(!browser.is_catching_up()?)
+        })
+    };
+    println!("  caught up after {:.0} s", timed(catching_up)?);
     order("container open T1 --kind trailer --to HUB-1 --mixed")?;
     for thousand in 0..IN_THE_TRAILER / 1000 {
         order(&format!(
