@@ -125,6 +125,60 @@ fn an_idempotency_key_makes_one_shipment_however_it_is_repeated(backend: &Backen
     assert_eq!(cloud.events().len(), 2);
 }
 
+fn requests_that_come_together_each_get_their_own_answer(backend: &Backend) {
+    let cloud = Cloud::started(backend);
+    let [north, south] = ["north", "south"].map(|name| cloud.shipper(name));
+    let narrow = cloud.run(&["key", "add", "narrow", "--all", "--scopes", "track"]);
+    let [sound, damaged] = [(); 2].map(|()| create(&cloud, &north, json!({})));
+    cloud.tamper(&format!(
+        "UPDATE personal SET sealed = stream WHERE tracking_number = '{damaged}'"
+    ));
+    let name = json!("Test Recipient");
+    let askers = [
+        (&north, &sound, 200, &name),
+        (&narrow, &sound, 200, &Value::Null),
+        (&south, &sound, 404, &Value::Null),
+        (&north, &damaged, 503, &Value::Null),
+    ];
+    let (cloud, north, client) = (&cloud, &north, &http());
+    let created = std::thread::scope(|scope| {
+        for (index, &(key, number, status, name)) in askers.iter().cycle().take(12).enumerate() {
+            // The damaged one stops early, or no trip would succeed.
+            let times = if index % 4 == 3 { 10 } else { 100 };
+            scope.spawn(move || {
+                for _ in 0..times {
+                    let (answered, shown) = answer(
+                        client
+                            .get(format!("{}{SHIPMENTS}/{number}", cloud.url))
+                            .bearer_auth(key),
+                    );
+                    assert_eq!((answered, &shown["recipient"]["name"]), (status, name));
+                }
+            });
+        }
+        [(); 8]
+            .map(|()| {
+                scope.spawn(move || {
+                    cloud
+                        .post(
+                            north,
+                            SHIPMENTS,
+                            shipment(json!({ "tracking_number": UPS })),
+                        )
+                        .0
+                })
+            })
+            .map(|thread| thread.join().unwrap())
+    });
+    let count = |status| {
+        created
+            .iter()
+            .filter(|&&answered| answered == status)
+            .count()
+    };
+    assert_eq!([201, 409].map(count), [1, 7]);
+}
+
 fn lists_are_filtered_and_paged_newest_first(backend: &Backend) {
     let cloud = Cloud::started(backend);
     let file = "tracking_number,origin_hub,destination_hub,owner,reference,recipient_name,recipient_phone,recipient_email,recipient_address\n\
@@ -504,6 +558,7 @@ fn the_public_page_shows_the_journey_and_nobodys_data(backend: &Backend) {
 on_both_backends!(
     a_shipment_gets_a_number_that_a_hub_reads_and_sorts,
     an_idempotency_key_makes_one_shipment_however_it_is_repeated,
+    requests_that_come_together_each_get_their_own_answer,
     lists_are_filtered_and_paged_newest_first,
     the_state_as_of_a_moment_leaves_out_what_came_after,
     orders_reach_the_belt_and_a_shipper_cannot_undo_the_carriers,

@@ -203,6 +203,34 @@ fn local_state_survives_restarts_and_its_own_loss_even_beyond_the_bound_on_memor
 }
 
 #[test]
+fn a_large_replica_loads_behind_the_first_scans_and_undoes_none_of_them() {
+    let numbers = numbers(40_000);
+    let mut hub = Hub::new("A", "");
+    hub.import("shipments", &manifest(&numbers));
+    let all_ok = |mut belt: Belt, numbers: &[String]| {
+        let expected = Vec::from_iter(numbers.iter().map(|number| format!("{number},ok,REJECT")));
+        assert_eq!(belt.scan_all(numbers, drop), expected);
+    };
+    // Departing is `ok` only for a parcel that is known to have arrived. `parcel` waits for the load and a checkpoint.
+    hub.start();
+    all_ok(hub.inbound(), &numbers[..200]);
+    hub.order(&format!("parcel {}", numbers[0]));
+    all_ok(hub.inbound(), &numbers[200..400]);
+    hub.kill();
+    hub.start();
+    all_ok(
+        hub.outbound(),
+        &[&numbers[..100], &numbers[200..300]].concat(),
+    );
+    all_ok(hub.inbound(), &numbers[400..500]);
+    hub.order(&format!("parcel {}", numbers[0]));
+    all_ok(
+        hub.outbound(),
+        &[&numbers[100..200], &numbers[300..500]].concat(),
+    );
+}
+
+#[test]
 fn one_bad_device_disturbs_no_other() {
     let taken = std::net::TcpListener::bind(("127.0.0.1", free_port())).unwrap();
     let (taken_port, deaf_port) = (taken.local_addr().unwrap().port(), free_port());

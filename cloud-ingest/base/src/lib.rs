@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod api_keys;
 pub mod audit;
+mod carpool;
 pub mod cluster;
 mod database;
 mod gate;
@@ -15,6 +16,7 @@ mod problem;
 pub mod server_keys;
 pub mod traces;
 
+pub use carpool::Carpool;
 pub use database::{Address, Database, Lead, PostgresSettings, Row, Sql, Unreachable, Value};
 pub use gate::{Gate, KEYS_CACHED_FOR};
 pub use personal::PersonalData;

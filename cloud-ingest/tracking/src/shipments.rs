@@ -19,6 +19,7 @@ pub struct Found {
 }
 
 /// The numbers that a text may stand for, the likeliest first. There is at least one.
+#[derive(Clone)]
 pub struct Asked(Vec<TrackingNumber>);
 
 impl Asked {
@@ -42,11 +43,11 @@ impl Asked {
     }
 }
 
-/// `fold` makes a shipment of all the events of one number.
+/// `may_see` is told which of `asked` it is about. `fold` makes a shipment of all the events of one number.
 pub fn find(
     sql: &Sql<'_>,
     asked: &[&Asked],
-    may_see: impl Fn(Option<&Owner>) -> bool,
+    may_see: impl Fn(usize, Option<&Owner>) -> bool,
     fold: impl Fn(Vec<Event>) -> Option<Shipment>,
 ) -> Result<Vec<Option<Found>>> {
     let numbers: BTreeSet<_> = asked.iter().flat_map(|asked| &asked.0).collect();
@@ -65,14 +66,14 @@ pub fn find(
             .filter(|number| !shipments.get(number).is_some_and(is_live)),
     )?;
     shipments.extend(load(originals.values().collect())?);
-    let best = |asked: &&Asked| {
+    let best = |(index, asked): (usize, &&Asked)| {
         let own = asked
             .0
             .iter()
             .map(|number| originals.get(number).unwrap_or(number));
         let visible = own
             .filter_map(|number| shipments.get_key_value(number))
-            .filter(|(_, shipment)| may_see(shipment.owner.as_ref()));
+            .filter(|(_, shipment)| may_see(index, shipment.owner.as_ref()));
         // As at a hub, a number with details comes before a placeholder.
         let (number, shipment) = visible.min_by_key(|(_, shipment)| shipment.details.is_none())?;
         Some(Found {
@@ -80,7 +81,7 @@ pub fn find(
             shipment: shipment.clone(),
         })
     };
-    Ok(asked.iter().map(best).collect())
+    Ok(asked.iter().enumerate().map(best).collect())
 }
 
 pub fn find_one(
@@ -88,7 +89,9 @@ pub fn find_one(
     asked: &Asked,
     may_see: impl Fn(Option<&Owner>) -> bool,
 ) -> Result<Option<Found>> {
-    Ok(find(sql, &[asked], may_see, Shipment::fold)?
-        .pop()
-        .flatten())
+    Ok(
+        find(sql, &[asked], |_, owner| may_see(owner), Shipment::fold)?
+            .pop()
+            .flatten(),
+    )
 }

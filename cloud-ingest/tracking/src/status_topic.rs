@@ -17,7 +17,7 @@ use crate::changes;
 use crate::parcels::{self, Stored};
 
 const PARCELS_A_TRANSACTION: i64 = 5000;
-const GATHER: Duration = Duration::from_millis(100);
+const GATHER: Duration = Duration::from_millis(250);
 const CHECK_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Serialize)]

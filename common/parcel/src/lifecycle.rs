@@ -69,7 +69,7 @@ const MOVES: &[(Status, Status, When)] = {
 };
 
 /// What stands over the status. No scan clears any of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Flags {
     pub customs_hold: bool,
     pub intercept: bool,

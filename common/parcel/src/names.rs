@@ -35,7 +35,8 @@ macro_rules! name {
 
             fn from_str(text: &str) -> Result<Self, InvalidName> {
                 let spelled = $spell(text);
-                if (1..=$max_len).contains(&spelled.chars().count()) && spelled.chars().all($allowed) {
+                let is_short = spelled.len() <= $max_len || spelled.chars().count() <= $max_len;
+                if is_short && !spelled.is_empty() && spelled.chars().all($allowed) {
                     return Ok(Self(spelled));
                 }
                 let text = text.chars().take(2 * $max_len).collect();
@@ -111,11 +112,19 @@ fn trimmed(text: &str) -> CompactString {
 }
 
 fn upper(text: &str) -> CompactString {
-    CompactString::from_str_to_uppercase(text.trim())
+    let text = text.trim();
+    if text.is_ascii() && !text.bytes().any(|byte| byte.is_ascii_lowercase()) {
+        return text.into();
+    }
+    CompactString::from_str_to_uppercase(text)
 }
 
 fn lower(text: &str) -> CompactString {
-    CompactString::from_str_to_lowercase(text.trim().trim_end_matches(['.', ' ']))
+    let text = text.trim().trim_end_matches(['.', ' ']);
+    if text.is_ascii() && !text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        return text.into();
+    }
+    CompactString::from_str_to_lowercase(text)
 }
 
 /// In capitals, without the spaces and dashes that people put between groups.

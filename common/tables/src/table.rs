@@ -44,8 +44,17 @@ struct Header {
     separator: u8,
     records_above: usize,
     titles: StringRecord,
-    /// For each of the known columns, where it stands.
-    places: Vec<Option<usize>>,
+    /// The known columns that it has, and where each stands.
+    places: Vec<(&'static str, usize)>,
+}
+
+impl Header {
+    fn place_of(&self, column: &str) -> Option<usize> {
+        self.places
+            .iter()
+            .find(|(name, _)| *name == column)
+            .map(|&(_, place)| place)
+    }
 }
 
 pub(crate) struct Row<'a> {
@@ -142,16 +151,24 @@ impl Table {
             .read_to_end(&mut top)?;
         ensure!(!top.trim_ascii().is_empty(), "the file is empty");
         let keys: Vec<_> = self.columns.names.iter().map(|name| key(name)).collect();
-        let named = |header: &Header| header.places.iter().flatten().count();
         let mut best = Header::default();
         for separator in SEPARATORS {
             let records = csv_reader(&top[..], separator)
                 .into_records()
                 .map_while(Result::ok);
             for (records_above, titles) in records.take(MAX_ROWS_ABOVE_HEADER).enumerate() {
-                let places = keys
+                let place = |(name, wanted): (&&'static str, &String)| {
+                    Some((
+                        *name,
+                        titles.iter().position(|title| key(title) == *wanted)?,
+                    ))
+                };
+                let places = self
+                    .columns
+                    .names
                     .iter()
-                    .map(|wanted| titles.iter().position(|title| key(title) == *wanted))
+                    .zip(&keys)
+                    .filter_map(place)
                     .collect();
                 let header = Header {
                     separator,
@@ -159,15 +176,13 @@ impl Table {
                     titles,
                     places,
                 };
-                if named(&header) > named(&best) {
+                if header.places.len() > best.places.len() {
                     best = header;
                 }
             }
         }
         let required = &self.columns.names[..self.columns.required];
-        let is_missing =
-            |&(index, _): &(usize, &&str)| best.places.get(index).is_none_or(Option::is_none);
-        if let Some((_, name)) = required.iter().enumerate().find(is_missing) {
+        if let Some(name) = required.iter().find(|name| best.place_of(name).is_none()) {
             bail!(
                 "no column named {name}; the header row needs {}",
                 required.join(", ")
@@ -189,7 +204,7 @@ impl Table {
     pub fn ignored_columns(&self) -> Vec<String> {
         let titles = self.header.titles.iter().enumerate();
         let ignored = titles.filter(|(place, title)| {
-            !self.header.places.contains(&Some(*place)) && !key(title).is_empty()
+            self.header.places.iter().all(|(_, known)| known != place) && !key(title).is_empty()
         });
         ignored.map(|(_, title)| title.trim().to_owned()).collect()
     }
@@ -199,12 +214,11 @@ impl Table {
     }
 
     fn place_of(&self, column: &str) -> Option<usize> {
-        self.header.places[self
-            .columns
-            .names
-            .iter()
-            .position(|name| *name == column)
-            .expect("the column is declared")]
+        debug_assert!(
+            self.columns.names.contains(&column),
+            "{column} is not declared"
+        );
+        self.header.place_of(column)
     }
 
     pub fn error(&self, message: impl Display) -> anyhow::Error {
@@ -262,32 +276,46 @@ impl Table {
         )))
     }
 
-    /// Hands the rows over in order, at most `chunk_rows` at a time, and shows how many of `rows` are done.
-    pub fn read_chunks<T>(
+    /// Hands the rows over in order, at most `chunk_rows` at a time, and shows how many of `rows` are done. The next are
+    /// parsed while `take` works.
+    pub fn read_chunks<T: Send>(
         &self,
         rows: u64,
         chunk_rows: usize,
-        parse: impl FnMut(&Row<'_>) -> Result<T>,
+        parse: impl FnMut(&Row<'_>) -> Result<T> + Send,
         mut take: impl FnMut(Vec<T>) -> Result<()>,
     ) -> Result<()> {
-        let (mut chunk, bar) = (Vec::new(), progress::bar("Importing", rows));
-        let mut take = |rows: Vec<_>| {
-            let count = rows.len() as u64;
-            take(rows).map(|()| bar.inc(count))
-        };
-        self.read(parse, |row| {
-            chunk.push(row);
-            if chunk.len() < chunk_rows {
+        let (bar, (sender, chunks)) = (
+            progress::bar("Importing", rows),
+            std::sync::mpsc::sync_channel(0),
+        );
+        let parse_all = move || {
+            let (mut chunk, send) = (Vec::new(), |chunk| {
+                sender.send(chunk).ok().context("the import has stopped")
+            });
+            self.read(parse, |row| {
+                chunk.push(row);
+                if chunk.len() < chunk_rows {
+                    Ok(())
+                } else {
+                    send(std::mem::take(&mut chunk))
+                }
+            })?;
+            if chunk.is_empty() {
                 Ok(())
             } else {
-                take(std::mem::take(&mut chunk))
+                send(chunk)
             }
-        })?;
-        if chunk.is_empty() {
-            Ok(())
-        } else {
-            take(chunk)
-        }
+        };
+        std::thread::scope(|scope| {
+            let parsing = scope.spawn(parse_all);
+            for chunk in chunks {
+                let count = chunk.len() as u64;
+                take(chunk)?;
+                bar.inc(count);
+            }
+            parsing.join().ok().context("a thread panicked")?
+        })
     }
 
     /// For the starts of rows, in order. The CSV reader places a record before the line ends that precede it, so its own
@@ -408,12 +436,14 @@ impl Row<'_> {
     }
 
     pub fn text_or_date(&self, column: &str) -> Result<Option<&str>> {
-        let cell = self
+        let Some(cell) = self
             .table
             .place_of(column)
             .and_then(|place| self.record.get(place))
-            .unwrap_or("")
-            .trim();
+            .map(str::trim)
+        else {
+            return Ok(None);
+        };
         // Exports guard digits from spreadsheets as ="00123" or '00123, and may pad before an opening quote.
         let quoted = cell
             .trim_start_matches('=')
@@ -424,7 +454,7 @@ impl Row<'_> {
             .filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit() || c == '+'));
         let cell = quoted.or(guarded).unwrap_or(cell).trim();
         ensure!(
-            !cell.contains(char::REPLACEMENT_CHARACTER),
+            cell.is_ascii() || !cell.contains(char::REPLACEMENT_CHARACTER),
             "{column}: unreadable characters; save the file as CSV UTF-8"
         );
         Ok(Some(cell).filter(|cell| {

@@ -52,8 +52,10 @@ pub async fn import_shipments(config: &Config, path: &Path) -> Result<Told> {
     let file = ShipmentFile::check(path, &config.labels)?;
     let data = open_data_dir(config)?;
     let (mut replica, mut count) = (Replica::open(&data)?, 0);
-    file.read(ROWS_A_TRANSACTION, |rows| {
+    file.read(ROWS_A_TRANSACTION, |mut rows| {
         count += rows.len();
+        // In the order of the index, each of its pages is visited once.
+        rows.sort_by_cached_key(|row| row.tracking_number.clone());
         replica.import(
             rows.into_iter()
                 .map(|row| (row.tracking_number, row.details)),

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::catch_up::catch_up_a_step;
 use super::disk::Disk;
-use super::{Floor, Rush};
+use super::{Floor, Rush, startup};
 use crate::journal::{Position, Reader, Stream};
 
 const NICENESS: i32 = 10;
@@ -35,6 +35,8 @@ pub struct Keeper {
     pub(super) streams: Vec<Stream>,
     pub(super) requests: Receiver<Refresh>,
     pub(super) revision: i64,
+    /// Memory has only the parcels that have been asked for.
+    pub(super) is_to_load: bool,
     pub(super) last_manifest: i64,
     /// Parcels whose new row waits for the checkpoint to reach their latest scans.
     pub(super) waiting: HashSet<TrackingNumber>,
@@ -50,6 +52,13 @@ impl Keeper {
         yield_to_the_belt();
         let (trouble, mut rush) = (Trouble::new("local state"), Rush::default());
         let (mut checkpointed_at, mut tidied_at) = (Instant::now(), Instant::now());
+        // If it fails, parcels go on being read from the disk.
+        if self.is_to_load
+            && let Err(cause) = self.load()
+        {
+            self.floor.journal.suspect(&cause);
+            trouble.report(cause);
+        }
         loop {
             let request = match self.requests.recv_timeout(TICK) {
                 Ok(request) => Some(request),
@@ -91,6 +100,13 @@ impl Keeper {
                 request.done.send(outcome).ok();
             }
         }
+    }
+
+    /// Only this thread moves the checkpoint, so what it reads is right for every parcel that memory lacks.
+    fn load(&self) -> Result<()> {
+        let loaded = startup::load_parcels(self.floor.config().memory_parcels, &self.disk)?;
+        self.floor.live.lock().state.parcels.swap_in(loaded);
+        Ok(())
     }
 
     pub(super) fn follow_plan_and_manifests(&mut self) -> Result<()> {

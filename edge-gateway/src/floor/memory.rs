@@ -1,6 +1,5 @@
 //! The parcels that decisions are made from, packed, and bounded in number.
 
-use std::hash::BuildHasher;
 use std::num::NonZeroU32;
 use std::sync::{Arc, Weak};
 
@@ -9,9 +8,8 @@ use hubline_parcel::{
     Details, Flags, HubCode, Measures, Postcode, ServiceType, State, Status, Timestamp,
     TrackingNumber, Via,
 };
-use indexmap::IndexMap;
-use indexmap::map::RawEntryApiV1;
 
+use super::keyed_queue::KeyedQueue;
 use super::names::{NameId, Names};
 use super::parcel::Parcel;
 use crate::journal::Position;
@@ -20,29 +18,33 @@ use crate::journal::Position;
 const EVICTION_TRIES: usize = 16;
 
 pub struct Memory {
-    parcels: IndexMap<TrackingNumber, Packed, foldhash::fast::RandomState>,
+    parcels: KeyedQueue<TrackingNumber, Packed>,
     names: AllNames,
     max_parcels: usize,
     /// Everything on disk is here too, so a parcel that is absent is unknown and the disk need not be asked.
     complete: bool,
     /// A parcel with later events is not dropped: it could not be rebuilt from the disk yet.
     pub checkpointed: Position,
-    next_to_drop: usize,
     pins: Vec<Weak<HashSet<TrackingNumber>>>,
 }
 
-/// Only what a decision needs. A container's name, a hold's outcome and a consignment are left to the disk.
+/// Only what a decision needs. Times, a container's name, a hold's outcome and a consignment are left to the disk.
 struct Packed {
     through: Position,
-    since: Timestamp,
-    location: Option<NameId>,
+    stage: NameId,
     /// `None` with no details.
     way: Option<NameId>,
     postcode: Option<NameId>,
     declared_g: Option<NonZeroU32>,
+    rare: Option<Box<Rare>>,
+}
+
+/// The state that many parcels share.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Stage {
     status: Status,
     flags: Flags,
-    rare: Option<Box<Rare>>,
+    location: Option<HubCode>,
 }
 
 /// The details that many parcels share.
@@ -72,10 +74,20 @@ pub enum Standing {
 #[derive(Default)]
 struct AllNames {
     hubs: Names<HubCode>,
+    stages: Names<Stage>,
     services: Names<ServiceType>,
     vias: Names<Via>,
     ways: Names<Way>,
     postcodes: Names<Postcode>,
+}
+
+impl Packed {
+    fn keep_rare_state(&mut self, parcel: &Parcel) {
+        if self.rare.is_some() || !parcel.state.measured.is_empty() || parcel.stands_for.is_some() {
+            let rare = self.rare.get_or_insert_default();
+            (rare.measured, rare.stands_for) = (parcel.state.measured, parcel.stands_for.clone());
+        }
+    }
 }
 
 impl AllNames {
@@ -99,14 +111,11 @@ impl AllNames {
         };
         let mut packed = Packed {
             through: parcel.through,
-            since: parcel.state.since,
-            location: None,
+            stage: self.stage(&parcel.state),
             way: way.map(|way| self.ways.id(&way)),
             postcode: details
                 .and_then(|details| Some(self.postcodes.id(details.postcode.as_ref()?))),
             declared_g: details.and_then(|details| NonZeroU32::new(details.declared.weight_g?)),
-            status: parcel.state.status,
-            flags: parcel.state.flags,
             rare: (!declared_sides.is_empty()).then(|| {
                 Rare {
                     declared_sides,
@@ -115,32 +124,32 @@ impl AllNames {
                 .into()
             }),
         };
-        self.pack_state(parcel, &mut packed);
+        packed.keep_rare_state(parcel);
         packed
+    }
+
+    fn stage(&mut self, state: &State) -> NameId {
+        self.stages.id(&Stage {
+            status: state.status,
+            flags: state.flags,
+            location: state.location.clone(),
+        })
     }
 
     /// All that a step can change.
     fn pack_state(&mut self, parcel: &Parcel, packed: &mut Packed) {
-        let State {
-            status,
-            flags,
-            location,
-            since,
-            measured,
-            ..
-        } = &parcel.state;
-        (packed.through, packed.since, packed.status, packed.flags) =
-            (parcel.through, *since, *status, *flags);
-        packed.location = location.as_ref().map(|hub| self.hubs.id(hub));
-        if packed.rare.is_some() || !measured.is_empty() || parcel.stands_for.is_some() {
-            let rare = packed.rare.get_or_insert_default();
-            (rare.measured, rare.stands_for) = (*measured, parcel.stands_for.clone());
-        }
+        (packed.through, packed.stage) = (parcel.through, self.stage(&parcel.state));
+        packed.keep_rare_state(parcel);
     }
 
     fn unpack(&self, packed: &Packed) -> Parcel {
         let none = Rare::default();
         let rare = packed.rare.as_deref().unwrap_or(&none);
+        let Stage {
+            status,
+            flags,
+            location,
+        } = self.stages.name(packed.stage);
         Parcel {
             details: packed
                 .way
@@ -158,11 +167,11 @@ impl AllNames {
                     consignment: None,
                 }),
             state: State {
-                status: packed.status,
-                flags: packed.flags,
-                location: packed.location.map(|id| self.hubs.name(id)),
+                status,
+                flags,
+                location,
                 measured: rare.measured,
-                ..State::new(packed.since)
+                ..State::new(Timestamp::MIN)
             },
             through: packed.through,
             stands_for: rare.stands_for.clone(),
@@ -173,17 +182,33 @@ impl AllNames {
 impl Memory {
     pub fn new(max_parcels: usize, expected_parcels: usize) -> Self {
         Self {
-            parcels: IndexMap::with_capacity_and_hasher(
-                expected_parcels.min(max_parcels),
-                Default::default(),
-            ),
+            parcels: KeyedQueue::with_capacity(expected_parcels.min(max_parcels)),
             names: AllNames::default(),
             max_parcels,
             complete: true,
             checkpointed: Position::default(),
-            next_to_drop: 0,
             pins: Vec::new(),
         }
+    }
+
+    /// It has none yet of those that the disk has.
+    pub fn unloaded(max_parcels: usize) -> Self {
+        Self {
+            complete: false,
+            ..Self::new(max_parcels, 0)
+        }
+    }
+
+    /// Takes in what was loaded from the disk meanwhile. Its own parcels are at least as new.
+    pub fn swap_in(&mut self, mut loaded: Self) {
+        for (number, packed) in self.parcels.iter() {
+            loaded.parcels.set(
+                number.clone(),
+                loaded.names.pack(&self.names.unpack(packed)),
+            );
+        }
+        (self.parcels, self.names, self.complete) = (loaded.parcels, loaded.names, loaded.complete);
+        self.trim();
     }
 
     pub fn is_complete(&self) -> bool {
@@ -192,7 +217,7 @@ impl Memory {
 
     /// Whether the disk may know more of this number than memory does.
     pub fn lacks(&self, number: &TrackingNumber) -> bool {
-        !self.complete && !self.parcels.contains_key(number)
+        !self.complete && self.parcels.get(number).is_none()
     }
 
     /// These parcels are not dropped while the result lives: their scans are waiting for others to be read from disk.
@@ -209,26 +234,17 @@ impl Memory {
             .map(|packed| self.names.unpack(packed))
     }
 
-    /// Looks many numbers up in a tight loop, so that the processor waits for their cache lines together and not one
-    /// by one in the middle of each decision.
-    pub fn warm<'a>(&self, numbers: impl Iterator<Item = &'a TrackingNumber>) {
-        let hashes: Vec<_> = numbers
-            .map(|number| self.parcels.hasher().hash_one(number))
-            .collect();
-        let indexes: Vec<_> = hashes
-            .iter()
-            .filter_map(|&hash| self.parcels.raw_entry_v1().index_from_hash(hash, |_| true))
-            .collect();
-        for (number, packed) in indexes
-            .into_iter()
-            .filter_map(|index| self.parcels.get_index(index))
+    /// Has the processor fetch what the decisions about these numbers will read.
+    pub fn warm(&self, numbers: &[&TrackingNumber]) {
+        let ends = |(number, packed): &(TrackingNumber, Packed)| {
+            std::hint::black_box((number.as_str().len(), packed.through, packed.rare.is_some()));
+            packed.way.zip(packed.postcode)
+        };
+        for (way, postcode) in Vec::from_iter(self.parcels.likely(numbers.iter()).filter_map(ends))
         {
             std::hint::black_box((
-                number.as_str().len(),
-                packed.status,
-                packed.through,
-                packed.rare.is_some(),
-                packed.way.map(|way| self.names.ways.name(way)),
+                self.names.ways.name(way),
+                self.names.postcodes.name(postcode),
             ));
         }
     }
@@ -247,7 +263,9 @@ impl Memory {
 
     pub fn standing(&self, number: &TrackingNumber) -> Standing {
         match self.parcels.get(number) {
-            Some(packed) if packed.status.is_ending() => Standing::Ended,
+            Some(packed) if self.names.stages.name(packed.stage).status.is_ending() => {
+                Standing::Ended
+            }
             Some(Packed { way: Some(_), .. }) => Standing::Live,
             _ => Standing::Unknown,
         }
@@ -268,24 +286,24 @@ impl Memory {
         match packed {
             _ if !is_kept => {}
             Some(packed) => self.names.pack_state(&parcel, packed),
-            None => drop(
-                self.parcels
-                    .insert(number.clone(), self.names.pack(&parcel)),
-            ),
+            None => self
+                .parcels
+                .push_back(number.clone(), self.names.pack(&parcel)),
         }
         outcome
     }
 
     /// Adds what the disk holds, unless something newer has come meanwhile.
     pub fn fill(&mut self, number: TrackingNumber, parcel: &Parcel) {
-        self.parcels
-            .entry(number)
-            .or_insert_with(|| self.names.pack(parcel));
+        if self.parcels.get(&number).is_none() {
+            self.parcels.push_back(number, self.names.pack(parcel));
+        }
     }
 
     /// For loading at start-up. Once it has said no, memory is no longer complete.
     pub fn admits(&mut self, number: &TrackingNumber) -> bool {
-        self.complete &= self.parcels.len() < self.max_parcels || self.parcels.contains_key(number);
+        self.complete &=
+            self.parcels.len() < self.max_parcels || self.parcels.get(number).is_some();
         !self.lacks(number)
     }
 
@@ -303,33 +321,30 @@ impl Memory {
             return false;
         }
         match rebuilt {
-            Some(parcel) => self.parcels.insert(number.clone(), self.names.pack(parcel)),
-            None => self.parcels.swap_remove(number),
-        };
+            Some(parcel) => self.parcels.set(number.clone(), self.names.pack(parcel)),
+            None => self.parcels.remove(number),
+        }
         true
     }
 
     /// Drops parcels down to the bound, going round, so that the one just added is the last to go.
     pub fn trim(&mut self) {
         let mut tries = EVICTION_TRIES;
-        while self.parcels.len() > self.max_parcels && tries > 0 {
-            self.next_to_drop %= self.max_parcels.max(1);
-            let (number, packed) = self
-                .parcels
-                .get_index(self.next_to_drop)
-                .expect("the index is below the length");
+        while self.parcels.len() > self.max_parcels
+            && tries > 0
+            && let Some((number, packed)) = self.parcels.pop_front()
+        {
             let pinned = self
                 .pins
                 .iter()
                 .filter_map(Weak::upgrade)
-                .any(|pin| pin.contains(number));
+                .any(|pin| pin.contains(&number));
             if packed.through <= self.checkpointed && !pinned {
-                self.parcels.swap_remove_index(self.next_to_drop);
                 self.complete = false;
             } else {
+                self.parcels.push_back(number, packed);
                 tries -= 1;
             }
-            self.next_to_drop += 1;
         }
     }
 }

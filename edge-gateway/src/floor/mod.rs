@@ -8,6 +8,7 @@ mod containers;
 mod disk;
 mod inbound;
 mod keeper;
+mod keyed_queue;
 mod memory;
 mod names;
 mod parcel;
@@ -146,9 +147,10 @@ impl Floor {
         let disk = Disk::open(data, &config.hub, &streams)?;
         // Read first: whatever is written while memory loads is then loaded again.
         let revision = disk.replica.revision()?;
+        let (state, is_to_load) = startup::load_state(&config, &disk, &reader, &streams)?;
         let live = Live {
             config: config.clone(),
-            state: startup::load_state(&config, &disk, &reader, &streams)?,
+            state,
             posts: startup::load_posts(&config, &reader)?,
             pen: Pen::default(),
         };
@@ -168,6 +170,7 @@ impl Floor {
             streams,
             requests,
             revision,
+            is_to_load,
             last_manifest: 0,
             waiting: Default::default(),
         };
@@ -265,9 +268,9 @@ impl Floor {
             };
             let clock = turn.tail.clock.saturating_sub(posts[lane].unplugged_for);
             posts[lane].window.advance(clock);
-            turn.state
-                .parcels
-                .warm(reads.iter().flat_map(Read::numbers));
+            let numbers = Vec::from_iter(reads.iter().flat_map(Read::numbers));
+            turn.state.parcels.warm(&numbers);
+            posts[lane].window.warm(&numbers);
             for read in reads {
                 witness.decided(turn.scan(read, &mut posts[lane], &signed));
             }

@@ -6,15 +6,15 @@
 use std::time::Duration;
 
 use compact_str::{CompactString, format_compact};
-use foldhash::HashMap;
 use hubline_drivers::Delivery;
 use hubline_parcel::{Chute, ChuteReason, Fact, Observed, TrackingNumber, Verdict};
 
+use super::keyed_queue::KeyedQueue;
 use super::names::{NameId, Names};
 use crate::journal::RESEND_GRACE;
 
-/// At least this many codes are remembered, which no belt reaches within a window.
-const CODES_A_GENERATION: usize = 100_000;
+/// So many codes are remembered, which no belt reaches within a window.
+const MAX_CODES: usize = 100_000;
 /// How long after its original a held or resent read may come, which covers a broken link.
 const LATE_WITHIN: Duration = Duration::from_hours(1);
 
@@ -67,15 +67,15 @@ impl Moment {
     }
 }
 
-/// Two generations, so that forgetting is dropping a whole table.
 #[derive(Default)]
 pub struct RepeatWindow {
     window: Duration,
-    newer: HashMap<Sighting, Seen>,
-    older: HashMap<Sighting, Seen>,
-    /// How long a generation lasts.
+    /// Oldest first. One that has been seen again goes round instead of leaving.
+    codes: KeyedQueue<Sighting, Seen>,
+    /// How long a code is kept at least.
     memory: Duration,
-    /// No code in `older` was seen after this.
+    /// So many of the first were there already at `newer_since`.
+    older: usize,
     newer_since: Duration,
     chutes: Names<Chute>,
 }
@@ -86,6 +86,7 @@ struct Seen {
     last_us: i64,
     length_ms: u32,
     by_device_clock: bool,
+    goes_round: bool,
     last_message: Option<u16>,
     chute: Option<NameId>,
     verdict: Verdict,
@@ -120,20 +121,47 @@ impl RepeatWindow {
 
     /// Call before each run of frames.
     pub fn advance(&mut self, now: Duration) {
-        if now.saturating_sub(self.newer_since) >= self.memory
-            || self.newer.len() >= CODES_A_GENERATION
-        {
-            std::mem::swap(&mut self.newer, &mut self.older);
-            self.newer.clear();
-            self.newer.shrink_to(self.older.len());
-            self.newer_since = now.max(self.newer_since);
+        if now.saturating_sub(self.newer_since) >= self.memory {
+            while self.older > 0 {
+                self.pass_oldest();
+            }
+            self.codes.shrink();
+            (self.older, self.newer_since) = (self.codes.len(), now.max(self.newer_since));
+        }
+        while self.codes.len() > MAX_CODES {
+            self.pass_oldest();
+        }
+    }
+
+    /// Has the processor fetch what plain reads of these numbers will look at, and what they will push out.
+    pub fn warm(&self, numbers: &[&TrackingNumber]) {
+        let leaving = self
+            .codes
+            .iter()
+            .take((self.codes.len() + numbers.len()).saturating_sub(MAX_CODES));
+        let found = self
+            .codes
+            .likely(numbers.iter())
+            .chain(self.codes.likely(leaving.map(|(sighting, _)| sighting)));
+        found.for_each(|(sighting, _)| _ = std::hint::black_box(sighting.0.len()));
+    }
+
+    fn pass_oldest(&mut self) {
+        self.older = self.older.saturating_sub(1);
+        if let Some((sighting, seen)) = self.codes.pop_front().filter(|(_, seen)| seen.goes_round) {
+            self.codes.push_back(
+                sighting,
+                Seen {
+                    goes_round: false,
+                    ..seen
+                },
+            );
         }
     }
 
     pub fn has_seen(&self, name: &TrackingNumber, observed: Option<&Observed>) -> bool {
-        Sighting::of(Some(name), None, observed).is_some_and(|sighting| {
-            self.newer.contains_key(&sighting) || self.older.contains_key(&sighting)
-        })
+        Sighting::of(Some(name), None, observed)
+            .is_some_and(|sighting| self.codes.get(&sighting).is_some())
     }
 
     /// The original's verdict and chute, if this read is a repeat. Each repeat keeps the window open.
@@ -142,10 +170,7 @@ impl RepeatWindow {
         sighting: &Sighting,
         at: Moment,
     ) -> Option<(Verdict, Option<Chute>, Option<ChuteReason>)> {
-        let mut seen = *self
-            .newer
-            .get(sighting)
-            .or_else(|| self.older.get(sighting))?;
+        let seen = self.codes.get_mut(sighting)?;
         let is_resend = !at.by_device_clock
             && at.delivery.is_some_and(|delivery| {
                 delivery.is_duplicate && Some(delivery.id) == seen.last_message
@@ -163,7 +188,7 @@ impl RepeatWindow {
             .try_into()
             .unwrap_or(u32::MAX);
         seen.last_message = at.delivery.map(|delivery| delivery.id);
-        self.newer.insert(sighting.clone(), seen);
+        seen.goes_round = true;
         Some((
             seen.verdict,
             seen.chute.map(|id| self.chutes.name(id)),
@@ -177,6 +202,7 @@ impl RepeatWindow {
             last_us: at.us,
             length_ms: 0,
             by_device_clock: at.by_device_clock,
+            goes_round: false,
             last_message,
             chute: fact.chute.as_ref().map(|chute| self.chutes.id(chute)),
             verdict: fact.verdict.unwrap_or(Verdict::Ok),
@@ -185,15 +211,23 @@ impl RepeatWindow {
     }
 
     pub fn remember(&mut self, sighting: Sighting, fact: &Fact, at: Moment) {
-        if !self.window.is_zero() {
-            let seen = self.seen(fact, at);
-            self.newer.insert(sighting, seen);
+        if self.window.is_zero() {
+            return;
         }
+        let seen = self.seen(fact, at);
+        if let Some(earlier) = self.codes.get_mut(&sighting) {
+            *earlier = Seen {
+                goes_round: true,
+                ..seen
+            };
+            return;
+        }
+        self.codes.push_back(sighting, seen);
     }
 
     /// For restoring from the journal, newest first.
     pub fn restore(&mut self, sighting: Sighting, fact: &Fact) {
-        if !self.newer.contains_key(&sighting) && self.newer.len() < CODES_A_GENERATION {
+        if self.codes.get(&sighting).is_none() && self.codes.len() < MAX_CODES {
             let mut seen = self.seen(
                 fact,
                 Moment::of(Duration::ZERO, fact.observed.as_deref(), None),
@@ -202,7 +236,7 @@ impl RepeatWindow {
                 (seen.last_us, seen.length_ms) =
                     (micros(RESEND_GRACE), RESEND_GRACE.as_millis() as u32);
             }
-            self.newer.insert(sighting, seen);
+            self.codes.push_front(sighting, seen);
         }
     }
 }
@@ -270,6 +304,35 @@ mod tests {
             [false, true, true, true, true, false, true]
         );
         assert_eq!(folded(0, false, &[0, 0]), [false, false]);
+    }
+
+    #[test]
+    fn a_window_forgets_by_age_and_by_number_but_not_a_code_that_is_still_being_read() {
+        let (mut window, fact) = (
+            RepeatWindow::new(Duration::from_secs(5), false),
+            Fact::new(EventType::Sort, Timestamp::MIN),
+        );
+        let mut is_folded = |code: usize, second| {
+            let (sighting, now) = (
+                Sighting(format_compact!("{code}")),
+                Duration::from_secs(second),
+            );
+            window.advance(now);
+            let original = window.fold(&sighting, Moment::of(now, None, None));
+            if original.is_none() {
+                window.remember(sighting, &fact, Moment::of(now, None, None));
+            }
+            original.is_some()
+        };
+        assert!((0..MAX_CODES).all(|code| !is_folded(code, 100)));
+        assert!(is_folded(0, 100));
+        assert!(!is_folded(MAX_CODES, 100));
+        assert_eq!(
+            [0, 2, 1].map(|code| is_folded(code, 100)),
+            [true, true, false]
+        );
+        assert!((101..130).all(|second| is_folded(0, second)));
+        assert_eq!(window.codes.len(), 1);
     }
 
     #[test]

@@ -20,17 +20,16 @@ use crate::journal::{Chunk, Position, Reader, Stream};
 const MAX_RESTORED_EVENTS: u64 = 500_000;
 /// Other scanners' events lie between a sorter's.
 const EVENTS_FOR_SORTERS: usize = 4 * PARCELS_ON_A_SORTER;
+/// Loading so many parcels takes no time worth saving.
+const FEW_PARCELS: u64 = 20_000;
+/// Reading one parcel from the disk takes about as long as loading so many with all the others.
+const PARCELS_A_LOOK_UP: u64 = 10;
 
-/// The replica, then the checkpoint, then the journal's tail.
-pub fn load_state(
-    config: &Config,
-    disk: &Disk,
-    journal: &Reader,
-    streams: &[Stream],
-) -> Result<State> {
-    let hub = &config.hub;
-    let mut memory = Memory::new(config.memory_parcels, disk.replica.parcels()? as usize);
-    memory.checkpointed = disk.checkpoint.resume(streams)?;
+/// The replica, and then the checkpoint.
+pub fn load_parcels(max_parcels: usize, disk: &Disk) -> Result<Memory> {
+    let known = disk.replica.parcels()? as usize;
+    // With room to spare, since the belt waits while it grows.
+    let mut memory = Memory::new(max_parcels, known + known / 2);
     disk.replica.each_newest_first(|number, row| {
         let admitted = memory.admits(&number);
         if admitted {
@@ -42,8 +41,36 @@ pub fn load_state(
         if memory.admits(&number) {
             memory.update(&number, true, |parcel| disk.fold(parcel, steps));
         }
-        Ok(config.memory_parcels > 0)
+        Ok(max_parcels > 0)
     })?;
+    Ok(memory)
+}
+
+/// The checkpoint, and then the journal's tail. Also says whether it has left the parcels for the keeper to load. Until
+/// that is done, each is read from the disk when it is scanned.
+pub fn load_state(
+    config: &Config,
+    disk: &Disk,
+    journal: &Reader,
+    streams: &[Stream],
+) -> Result<(State, bool)> {
+    let (hub, checkpointed) = (&config.hub, disk.checkpoint.resume(streams)?);
+    let unread = |stream: &Stream| {
+        stream.last().0.saturating_sub(
+            checkpointed
+                .max(Position::new(stream.number, stream.progress.pruned))
+                .0,
+        )
+    };
+    let tail: u64 = streams.iter().map(unread).sum();
+    let loads_later = disk.replica.parcels()?.min(config.memory_parcels as u64)
+        > FEW_PARCELS + tail * PARCELS_A_LOOK_UP;
+    let mut memory = if loads_later {
+        Memory::unloaded(config.memory_parcels)
+    } else {
+        load_parcels(config.memory_parcels, disk)?
+    };
+    memory.checkpointed = checkpointed;
 
     let mut state = State {
         parcels: memory,
@@ -79,7 +106,7 @@ pub fn load_state(
             Ok(())
         },
     )?;
-    Ok(state)
+    Ok((state, loads_later))
 }
 
 fn post_of<'a>(fact: &Fact, posts: &'a mut [Post]) -> Option<&'a mut Post> {

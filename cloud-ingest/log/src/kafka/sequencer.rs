@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use hubline_base::traces::{self, Span};
@@ -24,6 +24,8 @@ use super::{Cluster, POLL, TIMEOUT, topics};
 
 /// Bounds a transaction, which holds back every `read_committed` consumer while it is open.
 const BYTES_A_ROUND: usize = 1 << 20;
+/// Transactions are dear to the broker, so after a round of several batches the next waits for more.
+const BUSY_ROUND: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 struct Membership {
@@ -74,10 +76,20 @@ pub fn run(
         lost,
     };
     while !cluster.shutdown.is_cancelled() {
-        for (partition, messages) in sequencer.gather(trouble)? {
+        let (gathered, started) = (sequencer.gather(trouble)?, Instant::now());
+        for (&partition, messages) in &gathered {
             sequencer
-                .publish(partition, &messages)
+                .publish(partition, messages)
                 .with_context(|| format!("partition {partition}"))?;
+        }
+        let sizes = Vec::from_iter(
+            gathered
+                .values()
+                .flatten()
+                .map(|message| message.payload().map_or(0, <[u8]>::len)),
+        );
+        if sizes.len() > 1 && sizes.iter().sum::<usize>() < BYTES_A_ROUND {
+            std::thread::sleep(BUSY_ROUND.saturating_sub(started.elapsed()));
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Creating a shipment.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,7 +9,7 @@ use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use hubline_base::api_keys::{Key, Scope};
-use hubline_base::{Database, Problem, Sql, json, values};
+use hubline_base::{Carpool, Database, Problem, Sql, json, row, values};
 use hubline_parcel::{Timestamp, TrackingNumber, label};
 use hubline_service::{now, secret};
 use serde::{Deserialize, Serialize};
@@ -16,13 +17,13 @@ use utoipa::ToSchema;
 
 use super::Call;
 use crate::Tracker;
-use crate::intake::Particulars;
+use crate::intake::{Intake, Particulars};
 use crate::requests::{NewShipment, number_to_file};
 
 const ANSWERS_STAY_FOR: Duration = Duration::from_hours(7 * 24);
 const MAX_KEY_BYTES: usize = 255;
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Created {
     tracking_number: String,
     /// `created`, unless it has been scanned already.
@@ -73,61 +74,55 @@ impl Repeatable {
         }))
     }
 
-    fn earlier(&self, sql: &Sql<'_>) -> Result<Option<Result<Created, Problem>>> {
+    /// The request's fingerprint and the answer, from the first time.
+    fn stored(&self, sql: &Sql<'_>) -> Result<Option<(i64, Created)>> {
         let select = "SELECT request, json FROM answer WHERE asker = ?1 AND idempotency_key = ?2";
         sql.first(select, values![&self.asker, &self.key], |row| {
-            Ok(match row.int(0)? == self.request {
-                true => Ok(serde_json::from_str(row.text(1)?)?),
-                false => Err(Problem::new(
-                    StatusCode::UNPROCESSABLE_ENTITY,
-                    "this Idempotency-Key was used with another request",
-                )),
-            })
+            Ok((row.int(0)?, serde_json::from_str(row.text(1)?)?))
         })
     }
 
-    fn remember(&self, sql: &Sql<'_>, answer: &Created) -> Result<()> {
-        let json = serde_json::to_string(answer)?;
-        sql.execute(
-            "INSERT INTO answer VALUES (?1, ?2, ?3, ?4, ?5)",
-            values![&self.asker, &self.key, self.request, now(), &json],
-        )
-        .map(drop)
+    fn answer_again(&self, (request, created): (i64, Created)) -> Answer {
+        (request == self.request).then_some(created).ok_or_else(|| {
+            Problem::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                "this Idempotency-Key was used with another request",
+            )
+        })
     }
 }
 
-fn store(
-    tracker: &Tracker,
-    sql: &Sql<'_>,
-    theirs: Option<TrackingNumber>,
+type Answer = Result<Created, Problem>;
+pub type Creations = Carpool<Creation, Answer>;
+
+pub struct Creation {
+    repeatable: Option<Repeatable>,
+    /// The first that is free is taken.
+    candidates: Vec<TrackingNumber>,
+    is_theirs: bool,
     particulars: Particulars,
-    trace: Option<&str>,
-) -> Result<Result<Created, Problem>> {
-    // At random, so that nobody can guess a neighbour's. Among a billion, one of two is as good as certain to be free.
-    let ours = || {
-        [(); 2]
-            .map(|()| label::own_number(u64::from_le_bytes(secret::random())))
-            .into()
-    };
-    let candidates: Vec<_> = theirs.clone().map_or_else(ours, |number| vec![number]);
-    tracker.intake(sql, &candidates, trace, |intake| {
+    ignored_fields: Vec<String>,
+}
+
+impl Creation {
+    fn carry_out(self, intake: &mut Intake<'_>) -> Result<Answer> {
         let is_free =
             |number: &&TrackingNumber| match intake.live_shipment(&intake.own_number(number)) {
                 // It was scanned before it was created.
                 Some(shipment) => {
-                    theirs.is_some()
+                    self.is_theirs
                         && shipment.details.is_none()
                         && intake.own_number(number) == **number
                 }
                 None => true,
             };
-        let Some(number) = candidates.iter().find(is_free) else {
+        let Some(number) = self.candidates.iter().find(is_free) else {
             return Ok(Err(Problem::conflict(format!(
                 "the number {} is in use",
-                candidates[0]
+                self.candidates[0]
             ))));
         };
-        intake.upsert(number, particulars)?;
+        intake.upsert(number, self.particulars)?;
         let shipment = intake.shipment(number);
         Ok(Ok(Created {
             tracking_number: number.to_string(),
@@ -138,8 +133,57 @@ fn store(
             tracking_url: format!("/track/{number}"),
             estimated_delivery: None,
             promised_by: shipment.and_then(|shipment| shipment.promised_by),
-            ignored_fields: Vec::new(),
+            ignored_fields: self.ignored_fields,
         }))
+    }
+}
+
+/// In one transaction, with the same answers as one after another.
+fn store(tracker: &Tracker, creations: Vec<Creation>, trace: Option<&str>) -> Result<Vec<Answer>> {
+    let numbers = Vec::from_iter(
+        creations
+            .iter()
+            .flat_map(|creation| creation.candidates.clone()),
+    );
+    tracker.database.write(|sql| {
+        let mut remembered = HashMap::new();
+        let answer = |intake: &mut Intake<'_>, mut creation: Creation| {
+            let Some(repeatable) = creation.repeatable.take() else {
+                return creation.carry_out(intake);
+            };
+            let name = (repeatable.asker.clone(), repeatable.key.clone());
+            if let Some(earlier) = repeatable
+                .stored(sql)?
+                .or_else(|| remembered.get(&name).cloned())
+            {
+                return Ok(repeatable.answer_again(earlier));
+            }
+            let answer = creation.carry_out(intake)?;
+            remembered.extend(
+                answer
+                    .as_ref()
+                    .ok()
+                    .map(|created| (name, (repeatable.request, created.clone()))),
+            );
+            Ok(answer)
+        };
+        let answers = tracker.intake(sql, &numbers, trace, |intake| {
+            let mut answer = answer;
+            creations
+                .into_iter()
+                .map(|creation| answer(intake, creation))
+                .collect()
+        })?;
+        let texts = remembered
+            .values()
+            .map(|(_, created)| serde_json::to_string(created))
+            .collect::<Result<Vec<_>, _>>()?;
+        let rows = remembered
+            .iter()
+            .zip(&texts)
+            .map(|(((asker, key), (request, _)), json)| row![asker, key, *request, now(), json]);
+        sql.insert_all("INSERT INTO answer {rows}", rows)
+            .map(|()| answers)
     })
 }
 
@@ -191,27 +235,30 @@ pub async fn create(call: Call, body: Body) -> Result<impl IntoResponse, Problem
             "recipient: it needs a name and an address",
         ));
     }
-    let creating = call.run(move |tracker, trace| {
-        tracker.database.write(|sql| {
-            if let Some(earlier) = repeatable
-                .as_ref()
-                .map(|repeatable| repeatable.earlier(sql))
-                .transpose()?
-                .flatten()
-            {
-                return Ok(earlier);
-            }
-            let answer = store(tracker, sql, theirs, particulars, trace)?.map(|created| Created {
-                ignored_fields,
-                ..created
-            });
-            if let (Some(repeatable), Ok(created)) = (repeatable, &answer) {
-                repeatable.remember(sql, created)?;
-            }
-            Ok(answer)
-        })
-    });
-    let created = creating.await?;
+    // At random, so that nobody can guess a neighbour's. Among a billion, one of two is as good as certain to be free.
+    let ours = || {
+        [(); 2]
+            .map(|()| label::own_number(u64::from_le_bytes(secret::random())))
+            .into()
+    };
+    let creation = Creation {
+        repeatable,
+        is_theirs: theirs.is_some(),
+        candidates: theirs.map_or_else(ours, |number| vec![number]),
+        particulars,
+        ignored_fields,
+    };
+    // A transaction's events carry one trace.
+    let created = if call.trace.is_some() {
+        call.run(move |tracker, trace| Ok(store(tracker, vec![creation], trace)?.remove(0)))
+            .await?
+    } else {
+        let tracker = call.api.tracker.clone();
+        call.api
+            .creations
+            .ask(creation, move |all| store(&tracker, all, None))
+            .await??
+    };
     Ok((
         StatusCode::CREATED,
         [(

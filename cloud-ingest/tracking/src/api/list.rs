@@ -136,7 +136,7 @@ pub async fn list(
                 .map(|found| found.filter(matches))
                 .collect();
             let mut shipments = Vec::from_iter(
-                Tracking::all(tracker, sql, &key, found)?
+                Tracking::all(tracker, sql, std::iter::repeat(&*key), found)?
                     .into_iter()
                     .flatten(),
             );

@@ -17,7 +17,7 @@ use axum::{Json, Router};
 pub use create::prune;
 use hubline_base::api_keys::{Key, Scope};
 use hubline_base::traces::Trace;
-use hubline_base::{Gate, Problem};
+use hubline_base::{Carpool, Gate, Problem};
 use hubline_service::process::blocking;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -62,6 +62,8 @@ struct Document;
 struct Api {
     tracker: Arc<Tracker>,
     gate: Arc<Gate>,
+    lookups: Arc<track::Lookups>,
+    creations: Arc<create::Creations>,
 }
 
 /// A request, before its key has been looked at.
@@ -129,6 +131,10 @@ pub fn router(tracker: Arc<Tracker>) -> Router {
         .with_state(Api {
             gate: Gate::new(tracker.database.clone()).into(),
             tracker,
+            lookups: Carpool::new(std::thread::available_parallelism().map_or(1, usize::from))
+                .into(),
+            // Writers take turns anyway.
+            creations: Carpool::new(1).into(),
         })
         .split_for_parts();
     document

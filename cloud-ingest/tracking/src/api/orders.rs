@@ -130,7 +130,7 @@ async fn give<T: DeserializeOwned>(
             Ok(match given {
                 Ok(shipment) => {
                     let found = shipment.map(|shipment| Found { number, shipment });
-                    Tracking::all(tracker, sql, &key, vec![found])?
+                    Tracking::all(tracker, sql, [&*key], vec![found])?
                         .remove(0)
                         .ok_or_else(|| asked.missing())
                 }

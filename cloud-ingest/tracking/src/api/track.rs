@@ -1,12 +1,14 @@
 //! Tracking by number.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Query;
 use axum::extract::rejection::QueryRejection;
 use axum::response::IntoResponse;
 use hubline_base::api_keys::{Key, Scope};
-use hubline_base::{Problem, json};
+use hubline_base::{Carpool, Problem, json};
 use hubline_parcel::{Event, EventType, Shipment, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -69,26 +71,52 @@ fn as_of(mut events: Vec<Event>, at: Timestamp) -> Option<Shipment> {
 
 fn look_up(
     tracker: &Tracker,
-    key: &Key,
-    asked: &[&Asked],
+    questions: &[(&Key, &Asked)],
     at: Option<Timestamp>,
 ) -> anyhow::Result<Vec<Option<Tracking>>> {
     let fold = |events| match at {
         Some(at) => as_of(events, at),
         None => Shipment::fold(events),
     };
+    let (keys, asked): (Vec<_>, Vec<_>) = questions.iter().copied().unzip();
     tracker.database.glance_at_replica(
         |sql| {
             Tracking::all(
                 tracker,
                 sql,
-                key,
-                shipments::find(sql, asked, |owner| key.reaches(owner), fold)?,
+                keys.iter().copied(),
+                shipments::find(sql, &asked, |index, owner| keys[index].reaches(owner), fold)?,
             )
         },
         // What was created a moment ago is found, even if the replica does not have it yet.
         |found| found.iter().all(Option::is_some),
     )
+}
+
+pub type Lookups = Carpool<(Arc<Key>, Asked), Outcome>;
+
+pub enum Outcome {
+    Found(Box<Tracking>),
+    Missing,
+    /// The trip has failed, perhaps for another's damaged row.
+    AskAlone,
+}
+
+fn look_up_together(
+    tracker: &Tracker,
+    questions: &[(Arc<Key>, Asked)],
+) -> anyhow::Result<Vec<Outcome>> {
+    let outcome = |found: Option<Tracking>| {
+        found.map_or(Outcome::Missing, |found| Outcome::Found(found.into()))
+    };
+    match look_up(
+        tracker,
+        &Vec::from_iter(questions.iter().map(|(key, asked)| (&**key, asked))),
+        None,
+    ) {
+        Err(_) if questions.len() > 1 => Ok(questions.iter().map(|_| Outcome::AskAlone).collect()),
+        found => Ok(found?.into_iter().map(outcome).collect()),
+    }
 }
 
 /// Track a shipment
@@ -109,8 +137,23 @@ pub async fn track(
         .map(parse)
         .transpose();
     let at = at.map_err(|cause| Problem::bad_request(format!("as_of: {cause}")))?;
+    if at.is_none() {
+        let tracker = call.api.tracker.clone();
+        match call
+            .api
+            .lookups
+            .ask((key.clone(), asked.clone()), move |all| {
+                look_up_together(&tracker, &all)
+            })
+            .await?
+        {
+            Outcome::Found(found) => return Ok(Json(*found)),
+            Outcome::Missing => return Err(asked.missing()),
+            Outcome::AskAlone => {}
+        }
+    }
     call.run(move |tracker, _| {
-        Ok(look_up(tracker, &key, &[&asked], at)?
+        Ok(look_up(tracker, &[(&key, &asked)], at)?
             .remove(0)
             .ok_or_else(|| asked.missing()))
     })
@@ -160,8 +203,12 @@ pub async fn track_batch(call: Call, body: Body) -> Result<Json<Tracked>, Proble
                 .iter()
                 .map(|text| Asked::read(&tracker.labels, text)),
         );
-        let mut found =
-            look_up(tracker, &key, &Vec::from_iter(asked.iter().flatten()), None)?.into_iter();
+        let mut found = look_up(
+            tracker,
+            &Vec::from_iter(asked.iter().flatten().map(|asked| (&*key, asked))),
+            None,
+        )?
+        .into_iter();
         let answer = |(tracking_number, asked): (_, Result<Asked, _>)| match asked
             .and_then(|asked| found.next().flatten().ok_or_else(|| asked.missing()))
         {

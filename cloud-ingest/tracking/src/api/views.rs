@@ -140,25 +140,33 @@ impl Tracking {
         }
     }
 
-    /// With as much as the key may see.
-    pub fn all(
+    /// Each with as much as its key may see.
+    pub fn all<'a>(
         tracker: &Tracker,
         sql: &Sql<'_>,
-        key: &Key,
+        keys: impl IntoIterator<Item = &'a Key>,
         found: Vec<Option<Found>>,
     ) -> Result<Vec<Option<Self>>> {
-        let created = found
+        let shows_people = |(key, found): (&Key, Option<Found>)| {
+            found.map(|found| {
+                (
+                    key.has(Scope::Personal) && found.shipment.details.is_some(),
+                    found,
+                )
+            })
+        };
+        let found = Vec::from_iter(keys.into_iter().zip(found).map(shows_people));
+        let numbers = found
             .iter()
             .flatten()
-            .filter(|found| key.has(Scope::Personal) && found.shipment.details.is_some());
-        let sealed = Sealed::load(
-            sql,
-            std::collections::BTreeSet::from_iter(created.map(|found| &found.number)),
-        )?;
-        let show = |found: Found| {
-            sealed
-                .of(&tracker.personal, &found.shipment)
-                .map(|people| Self::new(found, people))
+            .filter(|(shows_people, _)| *shows_people)
+            .map(|(_, found)| &found.number);
+        let sealed = Sealed::load(sql, std::collections::BTreeSet::from_iter(numbers))?;
+        let show = |(shows_people, found): (bool, Found)| {
+            let people = shows_people
+                .then(|| sealed.of(&tracker.personal, &found.shipment))
+                .transpose()?;
+            Ok(Self::new(found, people.unwrap_or_default()))
         };
         found
             .into_iter()
