@@ -186,18 +186,26 @@ mod tests {
                 random.u8(..6) + if value / 1000 % 2 == 0 { 0 } else { 3 },
                 at,
             ) {
-                (0, None) => (queue.push_front(key, value), plain.push_front((key, value))),
-                (..4, None) => (queue.set(key, value), plain.push_back((key, value))),
-                (..4, Some(at)) => (queue.set(key, value), plain[at].1 = value),
-                (4, _) => (
-                    queue.remove(&key),
-                    drop(at.map(|at| plain.swap_remove_back(at))),
-                ),
-                _ => (
-                    assert_eq!(queue.pop_front(), plain.pop_front()),
-                    queue.shrink(),
-                ),
-            };
+                (0, None) => {
+                    queue.push_front(key, value);
+                    plain.push_front((key, value));
+                }
+                (..4, at) => {
+                    queue.set(key, value);
+                    match at {
+                        Some(at) => plain[at].1 = value,
+                        None => plain.push_back((key, value)),
+                    }
+                }
+                (4, at) => {
+                    queue.remove(&key);
+                    at.and_then(|at| plain.swap_remove_back(at));
+                }
+                _ => {
+                    assert_eq!(queue.pop_front(), plain.pop_front());
+                    queue.shrink();
+                }
+            }
             assert!(queue.iter().eq(&plain));
         }
     }

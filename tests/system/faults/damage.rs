@@ -179,6 +179,8 @@ fn a_damaged_journal_is_kept_what_can_be_read_is_saved_and_sent_and_the_loss_is_
 fn a_damaged_replica_keeps_its_plan_and_what_can_be_read_and_the_cloud_sends_the_rest() {
     let cloud = Cloud::started(&Backend::EMBEDDED);
     let (mut hub, numbers) = veteran(&cloud);
+    // An import stores its rows in order, so this one is in the half that is left.
+    let first = numbers.iter().min().unwrap();
     for (file, damage, parcels, chute) in [
         ("replica.db", zero_the_first_page as Damage, SCANS, "TO-B"),
         ("replica.db", zero_a_middle_page, SCANS - 100, "TO-B"),
@@ -204,7 +206,7 @@ fn a_damaged_replica_keeps_its_plan_and_what_can_be_read_and_the_cloud_sends_the
                     .contains(&format!("Parcels saved: {saved};")),
             "{alert}"
         );
-        assert!(hub.outbound().scan(&numbers[0]).ends_with(chute), "{alert}");
+        assert!(hub.outbound().scan(first).ends_with(chute), "{alert}");
         assert!(hub.events().len() == SCANS + 1 && hub.run(&["account", "list"]).contains("boss"));
     }
     cloud.import("shipments", &manifest(&numbers));
